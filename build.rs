@@ -5,7 +5,7 @@ use std::error::Error;
 use std::path::PathBuf;
 use std::process::Command;
 
-const AGENT_SOURCES: [&str; 4] = ["agent", "cupti-sys", "nvtx-sys", "proto"];
+const AGENT_SOURCES: [&str; 5] = ["agent", "cupti-sys", "nvtx-sys", "proto", "stacks"];
 
 fn main() -> Result<(), Box<dyn Error>> {
     for source in AGENT_SOURCES {
