@@ -1,1 +1,30 @@
-fn main() {}
+//! The `warplight` command. Every reader yields the one [`model`], and every report and exporter
+//! consumes only that.
+
+mod cli;
+mod error;
+mod model;
+mod read;
+mod terminal;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::error::Error;
+
+/// Misuse, or input that cannot be read.
+const EXIT_ERROR: u8 = 2;
+
+fn main() -> ExitCode {
+    match cli::Cli::parse().run() {
+        Ok(status) => status,
+        Err(Error::Stdout(cause)) if cause.kind() == std::io::ErrorKind::BrokenPipe => {
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            terminal::note(error);
+            ExitCode::from(EXIT_ERROR)
+        }
+    }
+}

@@ -1,0 +1,41 @@
+//! Tells inputs apart by their content.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use crate::error::{Error, Result};
+
+/// Enough to get past the blank lines before a JSON document.
+const HEAD_BYTES: u64 = 4096;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Format {
+    /// A directory, or one file of it.
+    Recording,
+}
+
+pub fn detect(path: &Path) -> Result<Format> {
+    let metadata = path.metadata().map_err(|cause| Error::input(path, cause))?;
+    if metadata.is_dir() {
+        return Ok(Format::Recording);
+    }
+    if !metadata.is_file() {
+        let cause = "it is a pipe or a device; save the profile to a file first";
+        return Err(Error::input(path, cause));
+    }
+    let mut head = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(HEAD_BYTES).read_to_end(&mut head))
+        .map_err(|cause| Error::input(path, cause))?;
+    if head.is_empty() {
+        return Err(Error::input(path, "the file is empty"));
+    }
+    if head.starts_with(&warplight_proto::MAGIC) {
+        return Ok(Format::Recording);
+    }
+    Err(Error::input(
+        path,
+        "it is not a Warplight recording, an nsys SQLite export or a Kineto trace",
+    ))
+}
