@@ -14,10 +14,15 @@ pub struct Cli {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    /// Show where the GPU's time went
+    Report(crate::report::Args),
+}
 
 impl Cli {
     pub fn run(self) -> Result<ExitCode> {
-        match self.command {}
+        match self.command {
+            Command::Report(args) => crate::report::run(&args),
+        }
     }
 }

@@ -3,8 +3,10 @@
 
 mod cli;
 mod error;
+mod filter;
 mod model;
 mod read;
+mod report;
 mod terminal;
 
 use std::process::ExitCode;

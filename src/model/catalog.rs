@@ -162,8 +162,13 @@ impl Catalog {
     pub fn range_name(&self, id: PathId) -> String {
         let node = self.path(id);
         let name = self.text(node.name);
-        let group = self.grouping.group_of(name);
+        let group = self.group_of(name);
         self.in_domain(node.domain, group.as_deref().unwrap_or(name))
+    }
+
+    /// The pattern that stands for the range name `name`, if one does.
+    pub fn group_of(&self, name: &str) -> Option<String> {
+        self.grouping.group_of(name)
     }
 
     /// `domain:name`, or `name` in the default domain.

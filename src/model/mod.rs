@@ -23,6 +23,7 @@ pub use demangle::demangle;
 pub use event::{
     Call, Context, Interval, Operation, PayloadField, PayloadValue, Queue, Range, Sampling,
 };
+pub use grouping::pattern_of;
 pub use ids::{LocationId, PathId, ProcessId, ShapeId, StackId, TextId};
 pub use process::{ObjectKey, Process};
 pub use profile::{Losses, Notice, Profile};

@@ -1,0 +1,116 @@
+//! `warplight report`, and the sums that other commands build on: see [`Aggregator`].
+
+mod csv;
+mod error_bound;
+mod histogram;
+mod json;
+mod key;
+mod lines;
+mod measures;
+pub mod remarks;
+mod stats;
+mod summary;
+mod table;
+mod unfinished;
+pub mod units;
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use crate::error::Result;
+use crate::filter::Filter;
+use crate::model::Profile;
+use crate::terminal;
+pub use key::{Key, Value};
+pub use stats::Stats;
+pub use summary::{Aggregator, Row, Summary};
+use unfinished::Unfinished;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A recording or one file of it, an nsys SQLite export, or a Kineto trace
+    input: PathBuf,
+    /// What to group by; give several with commas between
+    #[arg(
+        long,
+        value_name = "KEY",
+        value_delimiter = ',',
+        default_value = "kernel"
+    )]
+    by: Vec<Key>,
+    #[arg(long, default_value = "table")]
+    format: Format,
+    #[command(flatten)]
+    filter: Filter,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Table,
+    Json,
+    Csv,
+}
+
+/// All that a format prints.
+struct Report {
+    profile: Profile,
+    summary: Summary,
+    unfinished: Unfinished,
+    estimated: bool,
+    /// Sentences about what was lost or noticed.
+    remarks: Vec<String>,
+}
+
+pub fn run(args: &Args) -> Result<ExitCode> {
+    let report = Report::read(&args.input, &args.by, &args.filter)?;
+    match args.format {
+        Format::Table => terminal::print(|out| table::write(out, &report))?,
+        Format::Json => terminal::print(|out| json::write(out, &report))?,
+        Format::Csv => {
+            terminal::print(|out| csv::write(out, &report))?;
+            if report.estimated {
+                terminal::note(remarks::headline(&report.profile, &report.summary.total));
+            }
+            report.remarks.iter().for_each(terminal::note);
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Prints what `warplight report INPUT --by KEYS` would.
+pub fn print_table(input: &Path, keys: &[Key]) -> Result<()> {
+    let report = Report::read(input, keys, &Filter::default())?;
+    terminal::print(|out| table::write(out, &report))
+}
+
+impl Report {
+    fn read(input: &Path, keys: &[Key], filter: &Filter) -> Result<Self> {
+        let mut aggregator = Aggregator::new(keys);
+        let mut profile = filter.read(input, &mut aggregator)?;
+        let summary = aggregator.finish(&profile.catalog);
+        let unfinished = unfinished::find(input, &mut profile, filter)?;
+        let mut remarks = remarks::remarks(&profile, &summary.total);
+        remarks.extend(hint(&summary, filter).map(str::to_owned));
+        Ok(Self {
+            estimated: remarks::estimated(&profile, &summary.total),
+            profile,
+            summary,
+            unfinished,
+            remarks,
+        })
+    }
+}
+
+/// Why a report shows less than was asked for.
+fn hint(summary: &Summary, filter: &Filter) -> Option<&'static str> {
+    if summary.rows.is_empty() {
+        return Some(match filter.keeps_everything() {
+            true => "The profile has no GPU operations; `warplight doctor` may say why",
+            false => "No GPU operation passes the filters",
+        });
+    }
+    let column = summary.keys.iter().position(|&key| key == Key::Stack)?;
+    let lacks_stack = |row: &Row| row.values[column] == Value::Names(Vec::new());
+    let hint = "The profile has no stacks; record with --stacks";
+    summary.rows.iter().all(lacks_stack).then_some(hint)
+}
