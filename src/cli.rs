@@ -17,12 +17,15 @@ pub struct Cli {
 enum Command {
     /// Show where the GPU's time went
     Report(crate::report::Args),
+    /// Write a profile for another tool, or as a page to look at
+    Export(crate::export::Args),
 }
 
 impl Cli {
     pub fn run(self) -> Result<ExitCode> {
         match self.command {
             Command::Report(args) => crate::report::run(&args),
+            Command::Export(args) => crate::export::run(&args),
         }
     }
 }

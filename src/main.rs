@@ -3,6 +3,7 @@
 
 mod cli;
 mod error;
+mod export;
 mod filter;
 mod model;
 mod read;
