@@ -1,0 +1,93 @@
+// Which operations get records, and the faults that real CUPTI shows around turning them on and off.
+#include <unistd.h>
+
+#include "state.h"
+
+_Atomic size_t dropped_records;
+
+static _Atomic bool enabled[CUPTI_ACTIVITY_KIND_COUNT];
+static _Atomic bool deadlocked;
+static _Atomic uint64_t operations_seen, untraced_graph_copies;
+
+static bool tracing_kernels(void) { return enabled[CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL]; }
+
+static bool is_enabled(CUpti_ActivityKind kind) {
+  return enabled[kind] || (kind == CUPTI_ACTIVITY_KIND_MEMCPY2 && enabled[CUPTI_ACTIVITY_KIND_MEMCPY]);
+}
+
+static bool is_multiple(uint64_t number, uint64_t period) { return period && number % period == 0; }
+
+static _Noreturn void hang(void) {
+  for (;;) pause();
+}
+
+void before_driver_work(const sim_call *call) {
+  if (deadlocked) hang();
+  if (!options.traced_launch_ns || !tracing_kernels() || call->entry->kind == SIM_WAIT) return;
+  for (uint64_t until = now_ns() + options.traced_launch_ns; now_ns() < until;) {}
+}
+
+void on_operation(const sim_call *call, const sim_operation *operation) {
+  CUpti_ActivityKind kind = kind_of(operation->work);
+  if (!is_enabled(kind)) {
+    // Such nodes use up the device's pool of records, which is then never recycled.
+    if (operation->graph_id && tracing_kernels()) untraced_graph_copies++;
+    return;
+  }
+  uint64_t number = ++operations_seen;
+  if (untraced_graph_copies >= options.pool_records || number > options.silent_after) return;
+
+  record fresh;
+  describe_operation(&fresh, operation, call->correlation_id);
+  if (is_multiple(number, options.zero_time_every)) memset(record_times(&fresh), 0, 2 * sizeof(uint64_t));
+  if (is_multiple(number, options.drop_every) || !store_record(&fresh, operation->known_at))
+    dropped_records++;
+}
+
+typedef struct {
+  uint32_t graph_id;
+  uint64_t end;
+} replay;
+
+static void overwrite_times(buffer *held_buffer, const void *argument) {
+  const replay *latest = argument;
+  FOR_EACH_RECORD(held, held_buffer) {
+    if (record_graph(held) == latest->graph_id) record_times(held)[1] = latest->end;
+  }
+}
+
+// From 13.0, a replay during a pause writes into the graph's records that CUPTI still holds.
+void on_replayed(const sim_graph *executable, uint64_t end) {
+  if (CUPTI_API_VERSION >= VERSION_13_0 && !tracing_kernels())
+    visit_held_buffers(overwrite_times, &(replay){executable->id, end});
+}
+
+void on_devices_ready(void) {
+  for (uint32_t device = 0; enabled[CUPTI_ACTIVITY_KIND_DEVICE] && device < SIM_DEVICES; device++) {
+    record fresh;
+    describe_device(&fresh, device);
+    store_record(&fresh, 0);
+  }
+}
+
+static CUptiResult set_enabled(CUpti_ActivityKind kind, bool on) {
+  if (!attach_to_driver()) return CUPTI_ERROR_NOT_INITIALIZED;
+  if (kind == CUPTI_ACTIVITY_KIND_INVALID || kind >= CUPTI_ACTIVITY_KIND_COUNT)
+    return CUPTI_ERROR_INVALID_KIND;
+  enabled[kind] = on;
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) { return set_enabled(kind, true); }
+
+CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) {
+  // The only switch seen to be safe is on a launching thread, with no other inside the driver.
+  bool risky = kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL && tracing_kernels() &&
+               operations_seen > 0 && (!thread_has_called_cuda || threads_in_driver > 0);
+  if (CUPTI_API_VERSION < VERSION_13_0_UPDATE_1 && risky) {
+    fputs("sim: deadlock in cuptiActivityDisable\n", stderr);
+    deadlocked = true;
+    hang();
+  }
+  return set_enabled(kind, false);
+}

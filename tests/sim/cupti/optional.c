@@ -1,0 +1,66 @@
+// Functions that a client must be able to do without. The "core only" build leaves this file out.
+#include "state.h"
+
+CUptiResult cuptiGetVersion(uint32_t *version) {
+  if (!version) return CUPTI_ERROR_INVALID_PARAMETER;
+  *version = CUPTI_API_VERSION;
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiGetTimestamp(uint64_t *timestamp) {
+  if (!timestamp) return CUPTI_ERROR_INVALID_PARAMETER;
+  *timestamp = now_ns();
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiEnableDomain(uint32_t enable, CUpti_SubscriberHandle subscriber,
+                              CUpti_CallbackDomain domain) {
+  CUptiResult result = CUPTI_ERROR_INVALID_PARAMETER;
+  for (uint32_t id = 1; id < callback_count(domain); id++)
+    result = cuptiEnableCallback(enable, subscriber, domain, id);
+  return result;
+}
+
+CUptiResult cuptiActivityGetNumDroppedRecords(CUcontext context, uint32_t stream, size_t *dropped) {
+  (void)context, (void)stream;
+  if (!dropped) return CUPTI_ERROR_INVALID_PARAMETER;
+  *dropped = atomic_exchange(&dropped_records, 0);
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivitySetAttribute(CUpti_ActivityAttribute attribute, size_t *size, void *value) {
+  if (!size || !value) return CUPTI_ERROR_INVALID_PARAMETER;
+#if CUPTI_API_VERSION >= VERSION_12_9
+  if (attribute == CUPTI_ACTIVITY_ATTR_PER_THREAD_ACTIVITY_BUFFER) {
+    require(!request_buffer, "per-thread buffers are chosen before callbacks are registered");
+    per_thread_buffers = *(uint8_t *)value;
+    return CUPTI_SUCCESS;
+  }
+#endif
+  bool known = attribute <= CUPTI_ACTIVITY_ATTR_MEM_ALLOCATION_TYPE_HOST_PINNED;
+  return known ? CUPTI_SUCCESS : CUPTI_ERROR_INVALID_PARAMETER;
+}
+
+CUptiResult cuptiGetContextId(CUcontext context, uint32_t *id) {
+  if (!context || !id) return CUPTI_ERROR_INVALID_PARAMETER;
+  *id = ((const sim_context *)context)->id;
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiGetGraphId(CUgraph graph, uint32_t *id) {
+  if (!graph || !id) return CUPTI_ERROR_INVALID_PARAMETER;
+  *id = ((const sim_graph *)graph)->id;
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiGetGraphNodeId(CUgraphNode node, uint64_t *id) {
+  if (!node || !id) return CUPTI_ERROR_INVALID_PARAMETER;
+  *id = ((const sim_node *)node)->id;
+  return CUPTI_SUCCESS;
+}
+
+#if CUPTI_API_VERSION >= VERSION_12_9
+CUptiResult cuptiGetGraphExecId(CUgraphExec executable, uint32_t *id) {
+  return cuptiGetGraphId((CUgraph)executable, id);
+}
+#endif
