@@ -1,0 +1,156 @@
+//! Compiles the tests' C against NVIDIA's headers, once in each run of the tests.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{self, Command};
+use std::sync::{Arc, Mutex, OnceLock};
+
+use crate::tools::{in_repository, nvtx_headers, tool};
+
+/// A CUDA release whose headers and CUPTI are installed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Cuda {
+    V11_8,
+    V12_9,
+    V13_0,
+}
+
+impl Cuda {
+    pub const ALL: [Self; 3] = [Self::V11_8, Self::V12_9, Self::V13_0];
+
+    pub fn driver_version(self) -> u32 {
+        match self {
+            Self::V11_8 => 11080,
+            Self::V12_9 => 12090,
+            Self::V13_0 => 13000,
+        }
+    }
+
+    /// As `cuptiGetVersion` gives it.
+    pub fn cupti_version(self) -> u32 {
+        match self {
+            Self::V11_8 => 18,
+            Self::V12_9 => 28,
+            Self::V13_0 => 130001,
+        }
+    }
+
+    pub fn cupti_soname(self) -> &'static str {
+        match self {
+            Self::V11_8 => "libcupti.so.11.8",
+            Self::V12_9 => "libcupti.so.12",
+            Self::V13_0 => "libcupti.so.13",
+        }
+    }
+
+    /// A folder of one of NVIDIA's wheels. From 13.0 they all share one.
+    fn wheel(self, component: &str, folder: &str) -> PathBuf {
+        tool(&match self {
+            Self::V11_8 => format!("cuda-11.8/nvidia/cuda_{component}/{folder}"),
+            Self::V12_9 => format!("cuda-12.9/nvidia/cuda_{component}/{folder}"),
+            Self::V13_0 => format!("cuda-13.0/nvidia/cu13/{folder}"),
+        })
+    }
+
+    /// NVIDIA's own CUPTI library.
+    pub fn real_cupti(self) -> PathBuf {
+        self.wheel("cupti", "lib").join(self.cupti_soname())
+    }
+
+    /// The simulated CUPTI.
+    pub fn cupti(self) -> PathBuf {
+        self.build_cupti("full", &sources_in("tests/sim/cupti"))
+    }
+
+    /// The simulated CUPTI with only the functions that the agent requires.
+    pub fn core_cupti(self) -> PathBuf {
+        let mut sources = sources_in("tests/sim/cupti");
+        sources.retain(|source| !source.ends_with("optional.c"));
+        self.build_cupti("core", &sources)
+    }
+
+    fn build_cupti(self, variant: &str, sources: &[PathBuf]) -> PathBuf {
+        let output = format!("{self:?}-{variant}/{}", self.cupti_soname());
+        build_library(self, &output, sources)
+    }
+}
+
+/// The simulated `libcuda.so.1`.
+pub fn driver() -> PathBuf {
+    let sources = sources_in("tests/sim/driver");
+    build_library(Cuda::V13_0, "driver/libcuda.so.1", &sources)
+}
+
+/// `tests/programs/NAME.c`. It maps the simulated driver only if it calls it.
+pub fn program(name: &str) -> PathBuf {
+    build_program(Cuda::V13_0, name, name, &[])
+}
+
+/// A program that is itself a client of the simulated CUPTI.
+pub fn cupti_program(name: &str, cuda: Cuda) -> PathBuf {
+    build_program(cuda, &format!("{name}-{cuda:?}"), name, &[cuda.cupti()])
+}
+
+fn build_program(cuda: Cuda, output: &str, name: &str, libraries: &[PathBuf]) -> PathBuf {
+    build(cuda, output, |compiler| {
+        compiler.arg(in_repository(&format!("tests/programs/{name}.c")));
+        compiler.arg("-Wl,--as-needed");
+        for library in libraries.iter().chain([&driver()]) {
+            let folder = library.parent().unwrap().display();
+            compiler.arg(library).arg(format!("-Wl,-rpath,{folder}"));
+        }
+    })
+}
+
+fn build_library(cuda: Cuda, output: &str, sources: &[PathBuf]) -> PathBuf {
+    let soname = output.rsplit('/').next().unwrap();
+    build(cuda, output, |compiler| {
+        compiler.args(["-shared", "-fPIC", "-fvisibility=hidden", "-Wl,-z,defs"]);
+        compiler.arg(format!("-Wl,-soname,{soname}")).args(sources);
+    })
+}
+
+/// Runs the C compiler with the release's headers and whatever `configure` adds, unless this run of
+/// the tests has already made `output`. Returns its path.
+pub fn build(cuda: Cuda, output: &str, configure: impl FnOnce(&mut Command)) -> PathBuf {
+    static BUILT: Mutex<BTreeMap<String, Arc<OnceLock<()>>>> = Mutex::new(BTreeMap::new());
+    let path = Path::new(env!("CARGO_TARGET_TMPDIR"))
+        .join("c")
+        .join(output);
+    let once = Arc::clone(BUILT.lock().unwrap().entry(output.into()).or_default());
+    once.get_or_init(|| {
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        // Another run of the tests may be using the file, so it is replaced and not rewritten.
+        let unfinished = format!("{}.{}", path.display(), process::id());
+        let mut compiler = compiler(cuda);
+        configure(&mut compiler);
+        let result = compiler.args(["-ldl", "-o", &unfinished]).output();
+        let result = result.expect("a C compiler named cc");
+        let errors = String::from_utf8_lossy(&result.stderr);
+        assert!(result.status.success(), "{output}:\n{errors}");
+        fs::rename(unfinished, &path).unwrap();
+    });
+    path
+}
+
+fn compiler(cuda: Cuda) -> Command {
+    let mut compiler = Command::new("cc");
+    compiler.args(["-std=gnu11", "-D_GNU_SOURCE", "-O2", "-g", "-pthread"]);
+    compiler.args(["-Wall", "-Wextra", "-Werror"]);
+    compiler.arg("-I").arg(in_repository("tests/sim"));
+    compiler.arg("-isystem").arg(nvtx_headers());
+    for component in ["cupti", "runtime", "nvcc"] {
+        let headers = cuda.wheel(component, "include");
+        compiler.arg("-isystem").arg(headers);
+    }
+    compiler
+}
+
+fn sources_in(folder: &str) -> Vec<PathBuf> {
+    let entries = fs::read_dir(in_repository(folder)).unwrap();
+    let mut sources: Vec<_> = entries.map(|entry| entry.unwrap().path()).collect();
+    sources.retain(|path| path.extension().is_some_and(|extension| extension == "c"));
+    sources.sort();
+    sources
+}

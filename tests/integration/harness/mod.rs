@@ -1,0 +1,10 @@
+//! Runs the programs in `tests/programs/` on the simulated CUDA in `tests/sim/`, under the real agent.
+
+pub mod compile;
+mod launch;
+mod outcome;
+pub mod stream;
+
+pub use compile::Cuda;
+pub use launch::{Launch, Loading, Running, agent_path, warplight};
+pub use outcome::{Lost, Outcome, Report, Row, counts};
