@@ -15,17 +15,35 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Profile a built-in workload, or with no GPU show a recording of it
+    Demo(crate::demo::Args),
+    /// Run a program and record what it does on the GPU
+    Record(crate::record::Args),
     /// Show where the GPU's time went
     Report(crate::report::Args),
     /// Write a profile for another tool, or as a page to look at
     Export(crate::export::Args),
+    /// Check that this machine can be profiled, and explain an empty profile
+    Doctor,
+    /// Print the path of the agent library, for LD_PRELOAD
+    AgentPath,
+    #[command(hide = true)]
+    DemoWorkload(crate::demo::workload::Args),
+    #[command(hide = true)]
+    DoctorProbe(crate::doctor::probe::Args),
 }
 
 impl Cli {
     pub fn run(self) -> Result<ExitCode> {
         match self.command {
+            Command::Demo(args) => crate::demo::run(&args),
+            Command::Record(args) => crate::record::run(&args),
             Command::Report(args) => crate::report::run(&args),
             Command::Export(args) => crate::export::run(&args),
+            Command::Doctor => crate::doctor::run(),
+            Command::AgentPath => crate::embedded_agent::print_path(),
+            Command::DemoWorkload(args) => crate::demo::workload::run(&args),
+            Command::DoctorProbe(args) => crate::doctor::probe::run(&args),
         }
     }
 }

@@ -2,11 +2,15 @@
 //! consumes only that.
 
 mod cli;
+mod demo;
+mod doctor;
+mod embedded_agent;
 mod error;
 mod export;
 mod filter;
 mod model;
 mod read;
+mod record;
 mod report;
 mod terminal;
 

@@ -1,0 +1,76 @@
+//! Records the built-in workload through the agent, and checks what comes back.
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use tempfile::TempDir;
+
+use super::probe::{self, Machine};
+use crate::demo::workload;
+use crate::error::{Error, Result};
+use crate::model::Process;
+use crate::read;
+use crate::record::environment::{self, Mode, Settings};
+use crate::report::Aggregator;
+
+pub const NO_CUPTI: &str = "no CUPTI library was found; install the CUDA toolkit or the \
+    nvidia-cuda-cupti wheel, or set WARPLIGHT_CUPTI";
+
+pub fn scratch_directory() -> Result<TempDir> {
+    TempDir::with_prefix("warplight-").map_err(|cause| Error::output(&std::env::temp_dir(), cause))
+}
+
+/// The recorded process, if every operation of the workload is in its recording.
+pub fn record(agent: &Path, machine: &Machine, directory: &Path, steps: u32) -> Result<Process> {
+    let mut command = workload::command(steps)?;
+    let settings = Settings {
+        mode: Some(Mode::Trace),
+        ..Settings::default()
+    };
+    let obstacles = environment::apply(&mut command, agent, directory, &settings);
+    if let Some(obstacle) = obstacles.into_iter().next() {
+        return Err(Error::Refused(obstacle));
+    }
+    command.env_remove("WARPLIGHT_COLLECTOR");
+    if machine.cupti.is_none() {
+        let wheel = wheel_cupti(machine).ok_or_else(|| Error::Refused(NO_CUPTI.into()))?;
+        command.env("WARPLIGHT_CUPTI", wheel);
+    }
+    probe::output_of(&mut command, "the built-in workload")?;
+
+    let mut aggregator = Aggregator::new(&[]);
+    let profile = read::read(directory, &mut aggregator)?;
+    let total = aggregator.finish(&profile.catalog).total;
+    let timed = total.seen - total.invalid_time;
+    let expected = workload::OPERATIONS_PER_STEP * u64::from(steps);
+    match profile.catalog.processes().next() {
+        Some((_, process)) if timed == expected => Ok(process.clone()),
+        _ => {
+            let notices = profile.notices.iter().map(|it| format!("; {}", it.text));
+            Err(Error::Refused(format!(
+                "{timed} operations were recorded where the built-in workload ran {expected}{}",
+                notices.collect::<String>()
+            )))
+        }
+    }
+}
+
+/// The CUPTI that came with the `python3` on the path. The agent finds it in a Python program, but
+/// has no reason to look there in ours, and many machines have no other.
+pub fn wheel_cupti(machine: &Machine) -> Option<PathBuf> {
+    // With -c, the working directory would come first on the path and could shadow a module.
+    let script = "import sys; print(*sys.path[1:], sep='\\n')";
+    let mut python = Command::new("python3");
+    python.args(["-c", script]).stderr(Stdio::null());
+    let directories = probe::output_of(&mut python, "python3").ok()?;
+    let newest = machine.cuda_version.map_or(i32::MAX, |it| it / 1000);
+    let layouts = [(13, "cu13"), (12, "cuda_cupti")];
+    let usable = layouts.into_iter().filter(|&(major, _)| major <= newest);
+    let mut candidates = usable.flat_map(|(major, folder)| {
+        let library = format!("nvidia/{folder}/lib/libcupti.so.{major}");
+        directories
+            .lines()
+            .map(move |it| Path::new(it).join(&library))
+    });
+    candidates.find(|path| path.is_file())
+}

@@ -1,0 +1,95 @@
+//! The variables that load the agent into a program, and so into all its children.
+
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::process::Command;
+
+use crate::embedded_agent;
+
+/// Each with what is missed while another tool holds it.
+const INJECTION_VARIABLES: [(&str, &str); 2] = [
+    ("CUDA_INJECTION64_PATH", "GPU work"),
+    ("NVTX_INJECTION64_PATH", "NVTX ranges"),
+];
+
+#[derive(Default, clap::Args)]
+pub struct Settings {
+    /// How much to record [default: trace]
+    #[arg(long)]
+    pub mode: Option<Mode>,
+    /// Record the CPU stack of each launch, with Python and native frames
+    #[arg(long)]
+    pub stacks: bool,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Mode {
+    /// Every operation
+    Trace,
+    /// Short random windows, weighted to estimate the whole run
+    Sample,
+}
+
+/// Sets the variables. Returns a sentence for each reason why the recording will lack something.
+pub fn apply(command: &mut Command, agent: &Path, output: &Path, with: &Settings) -> Vec<String> {
+    let mut obstacles = other_tools();
+    command.env("WARPLIGHT_OUTPUT", output);
+    match with.mode {
+        None if env::var_os("WARPLIGHT_MODE").is_some_and(|mode| mode == "off") => {
+            obstacles.push("WARPLIGHT_MODE=off turns the agent off; --mode overrides it".into());
+        }
+        None | Some(Mode::Trace) => _ = command.env("WARPLIGHT_MODE", "trace"),
+        Some(Mode::Sample) => _ = command.env("WARPLIGHT_MODE", "sample"),
+    }
+    if with.stacks {
+        command.env("WARPLIGHT_STACKS", "1");
+    }
+    for (variable, _) in INJECTION_VARIABLES {
+        if other_tool(variable).is_none() {
+            command.env(variable, agent);
+        }
+    }
+    command.env("LD_PRELOAD", preload(agent));
+    // Otherwise a program built with AddressSanitizer refuses to start after any preloaded library.
+    let mut sanitizer = OsString::from("verify_asan_link_order=0");
+    if let Some(options) = env::var_os("ASAN_OPTIONS") {
+        sanitizer.extend([OsStr::new(":"), &options]);
+    }
+    command.env("ASAN_OPTIONS", sanitizer);
+    obstacles
+}
+
+/// A sentence for each injection variable that another profiler holds.
+pub fn other_tools() -> Vec<String> {
+    let held = INJECTION_VARIABLES.iter().filter_map(|(variable, missed)| {
+        Some(format!(
+            "{variable} belongs to another tool ({}) and is left alone, so {missed} will not be \
+             recorded; unset it, or run outside that tool",
+            other_tool(variable)?.display()
+        ))
+    });
+    held.collect()
+}
+
+fn other_tool(variable: &str) -> Option<OsString> {
+    env::var_os(variable).filter(|library| !library.is_empty() && !is_agent(library))
+}
+
+fn is_agent(library: &OsStr) -> bool {
+    Path::new(library).file_name() == Some(embedded_agent::FILE_NAME.as_ref())
+}
+
+/// The agent, then whatever was preloaded before, except another copy of the agent.
+fn preload(agent: &Path) -> OsString {
+    let inherited = env::var_os("LD_PRELOAD").unwrap_or_default();
+    let libraries = inherited.as_bytes().split(|byte| b" :".contains(byte));
+    let mut list = agent.as_os_str().to_owned();
+    for library in libraries.map(OsStr::from_bytes) {
+        if !library.is_empty() && !is_agent(library) {
+            list.extend([OsStr::new(":"), library]);
+        }
+    }
+    list
+}
