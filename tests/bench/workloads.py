@@ -1,0 +1,36 @@
+"""What the benchmark runs. A step of each workload ends by waiting for the GPU."""
+
+from dataclasses import dataclass
+from enum import Enum
+
+
+class Program(Enum):
+    LOOPS = "loops"
+    MODEL = "model"
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    program: Program
+    # About what a bare step takes on an H100. It only sets the number of steps in a turn.
+    step_ms: float
+    operations_per_step: int | None = None
+    # Each process needs about 7 GiB of GPU memory, so a contender gets only one.
+    large: bool = False
+
+    def steps(self, turn_ms: float) -> int:
+        return max(3, round(turn_ms / self.step_ms))
+
+
+# In the order in which they run. Processes are let go as soon as they are no longer needed.
+WORKLOADS = (
+    Workload("launch-loop", Program.LOOPS, 0.7, 200),
+    Workload("graph-loop", Program.LOOPS, 0.29, 300),
+    Workload("flood", Program.LOOPS, 2, 4000),
+    Workload("eager-decode", Program.MODEL, 3),
+    Workload("graph-decode", Program.MODEL, 0.47),
+    Workload("training", Program.MODEL, 30, large=True),
+)
+# One long turn, to find the most records a second that tracing keeps up with.
+FLOOD = WORKLOADS[2]

@@ -1,0 +1,122 @@
+"""Sample mode's estimates agree with the truth, and its switching harms nothing."""
+
+import time
+
+from registry import gpu_test
+from toolchain import PROGRAMS, Failure, Source
+from trial import Trial, script
+from worker import Worker
+
+from report import Row, count, counts_by_name, times_by_name, total_ns
+
+STRESS = Source(PROGRAMS / "stress.cu")
+# A trace is exact, so it may be shorter than the sampled run, and is scaled by the steps.
+LONGEST_TRACE_SECONDS = 5
+WARM_UP_STEPS = 2
+
+
+def run_both_modes(trial: Trial, workload: str, steps: dict[str, int]) -> None:
+    """Starts both processes at once, to save time, and gives each the GPU to itself."""
+    workers = {}
+    try:
+        for mode in steps:
+            record = [
+                trial.warplight,
+                "record",
+                "-o",
+                str(trial.folder / mode),
+                "--mode",
+                mode,
+            ]
+            command = [*record, "--", *script("model_turns.py")]
+            workers[mode] = Worker(command, {}, trial.folder / f"{mode}-process")
+        for worker in workers.values():
+            worker.await_start(time.monotonic() + trial.seconds_left())
+        for mode, worker in workers.items():
+            worker.request(workload, WARM_UP_STEPS, steps[mode] - WARM_UP_STEPS)
+            step_ns = worker.answer(trial.seconds_left()) / (
+                steps[mode] - WARM_UP_STEPS
+            )
+            trial.log.append(f"{mode}: {steps[mode]} steps of {step_ns / 1000:.0f} µs")
+        for worker in workers.values():
+            worker.release()
+        for mode, worker in workers.items():
+            trial.equal(
+                f"exit status in {mode} mode", worker.finish(trial.seconds_left()), 0
+            )
+    finally:
+        for worker in workers.values():
+            worker.finish(0)
+            trial.log.append(worker.output())
+
+
+def shares(rows: list[Row]) -> dict[str, float]:
+    whole = total_ns(rows)
+    return {name: 100 * ns / whole for name, ns in times_by_name(rows).items()}
+
+
+def check_against_trace(trial: Trial, workload: str, step_seconds: float) -> None:
+    seconds = {"sample": trial.options.seconds}
+    seconds["trace"] = min(seconds["sample"], LONGEST_TRACE_SECONDS)
+    steps = {
+        mode: WARM_UP_STEPS + 1 + int(s / step_seconds) for mode, s in seconds.items()
+    }
+    run_both_modes(trial, workload, steps)
+
+    traced = trial.complete_report("trace").under(workload)
+    report = trial.report("sample")
+    sampled = report.under(workload)
+    trial.check(report.estimated, "the sampled report is not marked as an estimate")
+    if not (total_ns(traced) and total_ns(sampled)):
+        raise Failure(f"{count(traced)} operations traced, {count(sampled)} estimated")
+    scale = steps["sample"] / steps["trace"]
+    error = trial.within(
+        "total GPU time", total_ns(sampled), scale * total_ns(traced), 5
+    )
+    true, estimated = shares(traced), shares(sampled)
+    gaps = {
+        name: abs(estimated.get(name, 0) - true.get(name, 0))
+        for name in true | estimated
+    }
+    for name, gap in gaps.items():
+        trial.check(gap <= 2, f"the share of {name[:60]} is off by {gap:.1f} points")
+    count_error = 100 * (count(sampled) / (scale * count(traced)) - 1)
+    trial.note(
+        f"total {error:+.1f}%, count {count_error:+.1f}%, shares {max(gaps.values()):.2f}"
+    )
+
+
+@gpu_test(alone=True, limit_seconds=50)
+def sampled_eager_decode(trial: Trial) -> None:
+    check_against_trace(trial, "eager-decode", 0.003)
+
+
+@gpu_test(alone=True, limit_seconds=50)
+def sampled_graph_decode(trial: Trial) -> None:
+    check_against_trace(trial, "graph-decode", 0.00047)
+
+
+@gpu_test(alone=True, limit_seconds=50)
+def sampled_training(trial: Trial) -> None:
+    check_against_trace(trial, "training", 0.03)
+
+
+@gpu_test(STRESS, alone=True, each_cupti=True, limit_seconds=15)
+def stress(trial: Trial) -> None:
+    command = [str(trial.binary(STRESS)), str(trial.options.seconds)]
+    budget = {"WARPLIGHT_BUDGET": str(trial.options.stress_budget)}
+    truth = trial.record(command, ["--mode", "sample"], budget).result()
+    report = trial.report(by="kernel")
+    counts = counts_by_name(report.rows)
+    trial.equal("kernels", sorted(counts), sorted(truth))
+    for row in report.rows:
+        launches, spin_ns = truth[row.name]
+        error = trial.within(f"count of {row.name}", row.count, launches, 10)
+        # A false time can have any size, so the mean is checked as well as the longest.
+        extra = row.total_ns / row.count - spin_ns
+        trial.check(
+            -1000 <= extra <= 5000, f"{row.name} is {extra:+.0f} ns from its true mean"
+        )
+        longest = row.fields["max_ns"] or 0
+        trial.check(longest <= spin_ns + 1_000_000, f"one {row.name} took {longest} ns")
+        trial.note(f"{row.name} {error:+.1f}%, {extra:+.0f} ns")
