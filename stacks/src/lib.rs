@@ -1,78 +1,49 @@
 //! A thread's own native and CPython stack, interned process-wide.
+//!
+//! Each [`StackWalker`] remembers what it has learnt about every call site and every stack, so a
+//! repeated stack costs only loads and hash lookups. Whatever is new goes to the process's
+//! registry, behind a lock that is never waited for without limit.
+//!
+//! Nothing here takes the GIL or installs a signal handler. `dl_iterate_phdr` is avoided as well:
+//! its lock stays held in a forked child, and Python code that runs under it waits for the GIL,
+//! which the launching thread may hold.
 
-use std::num::{NonZeroU32, NonZeroUsize};
+#![cfg_attr(
+    not(test),
+    deny(
+        clippy::unwrap_used,
+        clippy::expect_used,
+        clippy::indexing_slicing,
+        clippy::panic
+    )
+)]
 
-/// Names one distinct stack for the life of the process.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub struct StackId(pub NonZeroU32);
+mod checked_memory;
+mod native;
+mod python;
+mod registry;
+mod shortfall;
+mod table;
+mod thread_stack;
+mod walker;
 
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub enum Frame {
-    Native {
-        module: String,
-        /// In hexadecimal; empty if the file has none.
-        build_id: String,
-        address: u64,
-    },
-    /// Also markers such as `[stack cut]`, which have no file.
-    Python {
-        function: String,
-        file: String,
-        line: u32,
-    },
-}
+pub use python::PythonThread;
+pub use registry::after_fork_in_child;
+pub use shortfall::take_anomalies;
+pub use table::{Frame, StackId};
+pub use walker::{MAX_DEPTH, StackWalker};
 
-/// One thread's means of capturing its stack.
-#[derive(Default)]
-pub struct StackWalker {}
-
-impl StackWalker {
-    pub fn new() -> Self {
-        Self {}
-    }
-
-    pub fn capture(&mut self) -> Option<StackId> {
-        None
-    }
-}
-
-/// The frames of a stack, outermost first.
-pub fn resolve(_stack: StackId) -> Vec<Frame> {
-    Vec::new()
+/// The frames of a stack, outermost first. Empty if the registry stayed locked.
+pub fn resolve(stack: StackId) -> Vec<Frame> {
+    registry::lock().map_or(Vec::new(), |registry| registry.table.resolve(stack))
 }
 
 /// What the reader of a profile should be told. Each note is given once.
 pub fn take_notes() -> Vec<String> {
-    Vec::new()
+    let notes = [python::take_note(), native::take_note()];
+    notes.into_iter().flatten().collect()
 }
 
-/// Captures that fell short since the last call, by name. Zero counts are left out.
-pub fn take_anomalies() -> Vec<(&'static str, u64)> {
-    Vec::new()
-}
-
-/// Call in the child of a fork, before anything else here.
-pub fn after_fork_in_child() {}
-
-/// A thread that runs Python.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct PythonThread(NonZeroUsize);
-
-impl PythonThread {
-    pub fn current() -> Option<Self> {
-        None
-    }
-
-    /// Never 0.
-    pub fn to_usize(self) -> usize {
-        self.0.get()
-    }
-
-    pub fn from_usize(bits: usize) -> Option<Self> {
-        NonZeroUsize::new(bits).map(Self)
-    }
-
-    pub fn is_in_backward(self) -> Option<bool> {
-        None
-    }
-}
+#[cfg(test)]
+#[path = "../tests/integration/toolchain.rs"]
+mod toolchain;

@@ -1,0 +1,5 @@
+mod native;
+mod probe;
+mod python;
+mod steady_state;
+mod toolchain;
