@@ -1,5 +1,9 @@
 //! End-to-end tests, one module per subject.
 
+mod filter;
 pub mod harness;
+mod read_recording;
+mod record;
+mod report;
 mod simulator;
 pub mod tools;

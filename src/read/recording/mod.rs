@@ -4,7 +4,7 @@ mod frame;
 mod segment;
 
 use std::fs::{self, File};
-use std::io::Read;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use rustc_hash::FxHashMap;
@@ -21,7 +21,7 @@ struct Stream {
     path: PathBuf,
     bytes: u64,
     process: Option<warplight_proto::v1::Process>,
-    first_frame_ns: u64,
+    first_frame_ns: Option<u64>,
 }
 
 pub fn read(
@@ -105,14 +105,17 @@ fn inspect(path: &Path) -> std::result::Result<Stream, ReadError> {
         path: path.to_owned(),
         bytes: file.metadata()?.len(),
         process: None,
-        first_frame_ns: 0,
+        first_frame_ns: None,
     };
     let mut frames = FrameReader::new(file)?;
     while stream.process.is_none()
         && let Some(frame) = frames.next_frame()?
     {
         stream.process = frame.process;
-        stream.first_frame_ns = frame.time_ns;
+        stream.first_frame_ns.get_or_insert(frame.time_ns);
+    }
+    if stream.first_frame_ns.is_none() {
+        return Err(io::Error::other("it holds no sound frame").into());
     }
     Ok(stream)
 }

@@ -4,6 +4,7 @@ pub mod compile;
 mod launch;
 mod outcome;
 pub mod stream;
+pub mod synthetic;
 
 pub use compile::Cuda;
 pub use launch::{Launch, Loading, Running, agent_path, warplight};

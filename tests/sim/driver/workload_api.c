@@ -1,0 +1,107 @@
+// The part of the driver's own interface that `warplight demo` and `warplight doctor` call.
+// A kernel takes as many nanoseconds as its second argument says.
+#include <string.h>
+
+#include "driver.h"
+
+static _Thread_local CUcontext current;
+
+static sim_route through(const char *entry) { return (sim_route){.entry = sim_entry_named(entry)}; }
+
+EXPORT CUresult cuDeviceGetCount(int *count) {
+  *count = (int)setting("SIM_VISIBLE_DEVICES", SIM_DEVICES);
+  return CUDA_SUCCESS;
+}
+
+EXPORT CUresult cuDeviceGet(CUdevice *device, int ordinal) {
+  *device = ordinal;
+  return CUDA_SUCCESS;
+}
+
+EXPORT CUresult cuDeviceGetName(char *name, int length, CUdevice) {
+  strncpy(name, "Simulated GPU", length);
+  return CUDA_SUCCESS;
+}
+
+EXPORT CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice) {
+  *value = attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR ? 9 : 0;
+  return CUDA_SUCCESS;
+}
+
+EXPORT CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
+  *context = (CUcontext)context_of(device);
+  return CUDA_SUCCESS;
+}
+
+EXPORT CUresult cuDevicePrimaryCtxRelease(CUdevice device) {
+  sim_reset_device(device);
+  return CUDA_SUCCESS;
+}
+
+EXPORT CUresult cuCtxGetCurrent(CUcontext *context) {
+  *context = current;
+  return CUDA_SUCCESS;
+}
+
+EXPORT CUresult cuCtxSetCurrent(CUcontext context) {
+  current = context;
+  return CUDA_SUCCESS;
+}
+
+// A module is its PTX, and a function is where its name stands in that.
+EXPORT CUresult cuModuleLoadData(CUmodule *module, const void *image) {
+  *module = (CUmodule)strdup(image);
+  return CUDA_SUCCESS;
+}
+
+EXPORT CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name) {
+  *function = (CUfunction)strstr((char *)module, name);
+  return *function ? CUDA_SUCCESS : CUDA_ERROR_NOT_FOUND;
+}
+
+EXPORT CUresult cuModuleUnload(CUmodule module) {
+  free(module);
+  return CUDA_SUCCESS;
+}
+
+EXPORT CUresult cuMemAlloc(CUdeviceptr *memory, size_t bytes) {
+  *memory = (CUdeviceptr)allocate(bytes);
+  return CUDA_SUCCESS;
+}
+
+EXPORT CUresult cuMemFree(CUdeviceptr memory) {
+  free((void *)memory);
+  return CUDA_SUCCESS;
+}
+
+EXPORT CUresult cuEventCreate(CUevent *event, unsigned) {
+  *event = allocate(1);
+  return CUDA_SUCCESS;
+}
+
+EXPORT CUresult cuEventDestroy(CUevent event) {
+  free(event);
+  return CUDA_SUCCESS;
+}
+
+EXPORT CUresult cuStreamWaitEvent(CUstream, CUevent, unsigned) { return CUDA_SUCCESS; }
+
+EXPORT CUresult cuStreamSynchronize(CUstream) {
+  sim_synchronize_stream(through("cuStreamSynchronize"));
+  return CUDA_SUCCESS;
+}
+
+EXPORT CUresult cuMemcpyHtoDAsync(CUdeviceptr, const void *, size_t bytes, CUstream) {
+  return SIM_SUBMIT(SIM_COPY, .ns = 500, .bytes = bytes, .route = through("cuMemcpyHtoDAsync_v2"));
+}
+
+EXPORT CUresult cuMemsetD8Async(CUdeviceptr, unsigned char, size_t bytes, CUstream) {
+  return SIM_SUBMIT(SIM_MEMSET, .ns = 200, .bytes = bytes, .route = through("cuMemsetD8Async"));
+}
+
+EXPORT CUresult cuLaunchKernel(CUfunction function, unsigned grid, unsigned, unsigned, unsigned block,
+                               unsigned, unsigned, unsigned, CUstream, void **arguments, void **) {
+  const char *entry = (const char *)function;
+  return SIM_SUBMIT(SIM_KERNEL, strndupa(entry, strcspn(entry, "(")), *(uint32_t *)arguments[1],
+                    through("cuLaunchKernel"), .grid = grid, .block = block);
+}
