@@ -34,6 +34,13 @@ fn run(command: &mut Command) -> (Option<i32>, String, String) {
 
 /// Starts `command`, and waits for its first line of output.
 fn start(mut command: Command) -> Child {
+    // SAFETY: signal is safe after a fork. Tests that run in the background inherit it ignored.
+    unsafe {
+        command.pre_exec(|| {
+            libc::signal(libc::SIGINT, libc::SIG_DFL);
+            Ok(())
+        })
+    };
     let mut child = command.stdout(Stdio::piped()).spawn().unwrap();
     let mut first_line = BufReader::with_capacity(1, child.stdout.as_mut().unwrap());
     first_line.read_line(&mut String::new()).unwrap();

@@ -4,6 +4,8 @@
 
 #include "driver.h"
 
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+
 static _Thread_local CUcontext current;
 
 static sim_route through(const char *entry) { return (sim_route){.entry = sim_entry_named(entry)}; }
@@ -18,12 +20,12 @@ EXPORT CUresult cuDeviceGet(CUdevice *device, int ordinal) {
   return CUDA_SUCCESS;
 }
 
-EXPORT CUresult cuDeviceGetName(char *name, int length, CUdevice) {
+EXPORT CUresult cuDeviceGetName(char *name, int length, CUdevice device) {
   strncpy(name, "Simulated GPU", length);
   return CUDA_SUCCESS;
 }
 
-EXPORT CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice) {
+EXPORT CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice device) {
   *value = attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR ? 9 : 0;
   return CUDA_SUCCESS;
 }
@@ -74,7 +76,7 @@ EXPORT CUresult cuMemFree(CUdeviceptr memory) {
   return CUDA_SUCCESS;
 }
 
-EXPORT CUresult cuEventCreate(CUevent *event, unsigned) {
+EXPORT CUresult cuEventCreate(CUevent *event, unsigned flags) {
   *event = allocate(1);
   return CUDA_SUCCESS;
 }
@@ -84,23 +86,26 @@ EXPORT CUresult cuEventDestroy(CUevent event) {
   return CUDA_SUCCESS;
 }
 
-EXPORT CUresult cuStreamWaitEvent(CUstream, CUevent, unsigned) { return CUDA_SUCCESS; }
+EXPORT CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {
+  return CUDA_SUCCESS;
+}
 
-EXPORT CUresult cuStreamSynchronize(CUstream) {
+EXPORT CUresult cuStreamSynchronize(CUstream stream) {
   sim_synchronize_stream(through("cuStreamSynchronize"));
   return CUDA_SUCCESS;
 }
 
-EXPORT CUresult cuMemcpyHtoDAsync(CUdeviceptr, const void *, size_t bytes, CUstream) {
+EXPORT CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void *from, size_t bytes, CUstream stream) {
   return SIM_SUBMIT(SIM_COPY, .ns = 500, .bytes = bytes, .route = through("cuMemcpyHtoDAsync_v2"));
 }
 
-EXPORT CUresult cuMemsetD8Async(CUdeviceptr, unsigned char, size_t bytes, CUstream) {
+EXPORT CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t bytes, CUstream stream) {
   return SIM_SUBMIT(SIM_MEMSET, .ns = 200, .bytes = bytes, .route = through("cuMemsetD8Async"));
 }
 
-EXPORT CUresult cuLaunchKernel(CUfunction function, unsigned grid, unsigned, unsigned, unsigned block,
-                               unsigned, unsigned, unsigned, CUstream, void **arguments, void **) {
+EXPORT CUresult cuLaunchKernel(CUfunction function, unsigned grid, unsigned grid_y, unsigned grid_z,
+                               unsigned block, unsigned block_y, unsigned block_z, unsigned shared,
+                               CUstream stream, void **arguments, void **extra) {
   const char *entry = (const char *)function;
   return SIM_SUBMIT(SIM_KERNEL, strndupa(entry, strcspn(entry, "(")), *(uint32_t *)arguments[1],
                     through("cuLaunchKernel"), .grid = grid, .block = block);
