@@ -34,7 +34,7 @@ class Outcome:
         failures = self.trial.failures
         lines = [
             self.headline(),
-            *(f"       {failure[-300:]}" for failure in failures[:4]),
+            *(f"       {' '.join(failure.split())[:320]}" for failure in failures[:4]),
         ]
         if len(failures) > 4:
             lines.append(f"       and {len(failures) - 4} more")
@@ -112,8 +112,9 @@ def run_tests(
             test.body(trial)
         except Failure as failure:
             trial.failures.append(str(failure))
-        except Exception:  # noqa: BLE001 (a fault in one test must not stop the others)
-            trial.failures.append(traceback.format_exc())
+        except Exception as error:  # noqa: BLE001 (a fault in one test must not stop the others)
+            trial.log.append(traceback.format_exc())
+            trial.failures.append(repr(error))
         return Outcome(name, time.monotonic() - started, trial)
 
     outcomes = []

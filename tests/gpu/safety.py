@@ -89,7 +89,8 @@ def soak(trial: Trial) -> None:
 
 def end(trial: Trial, ending: str, status: int | None) -> Output:
     """Whatever the ending, the kernels that had finished before it are in the recording."""
-    output = trial.record([trial.binary(ENDINGS), ending], status=status, into=ending)
+    env = {"WARPLIGHT_STALL_SECONDS": "1"}
+    output = trial.record([trial.binary(ENDINGS), ending], (), env, status, into=ending)
     finished = count(trial.report(ending).under("finished"))
     trial.equal("kernels that finished before the ending", finished, 100)
     return output

@@ -124,7 +124,7 @@ class Trial:
             )
         if status is not None and code != status:
             raise Failure(
-                f"{name} exited with {code}, not {status}: {stderr.strip()[-400:]}"
+                f"{name} exited with {code}, not {status}: {stderr.strip()[-250:]}"
             )
         return Output(code, stdout, stderr, seconds)
 
@@ -136,9 +136,15 @@ class Trial:
         status: int | None = 0,
         into: str = "recording",
     ) -> Output:
-        return self.run(
-            [self.warplight, "record", "-o", into, *flags, "--", *command], env, status
-        )
+        record = [self.warplight, "record", "-o", into, *flags, "--"]
+        output = self.run([*record, *command], env, status=None)
+        if status is not None and output.status != status:
+            bare = self.run(command, status=None)
+            raise Failure(
+                f"exited with {output.status}, not {status}, and with {bare.status} "
+                f"without Warplight: {(bare.stderr or output.stderr).strip()[-250:]}"
+            )
+        return output
 
     def report(
         self, source: str | Path = "recording", by: str = "range,kernel"

@@ -3,12 +3,12 @@
 import os
 import sys
 
-import jax
-import numpy
-
-# Read when the backend starts. Autotuning would run kernels of its own.
+# Autotuning would run kernels of its own.
 os.environ["XLA_FLAGS"] = "--xla_gpu_autotune_level=0"
 os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+
+import jax
+import numpy
 
 fused = jax.jit(lambda x: jax.numpy.sin(x) * 2 + 1)
 
