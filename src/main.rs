@@ -9,6 +9,7 @@ mod error;
 mod export;
 mod filter;
 mod model;
+mod nsys_schema;
 mod read;
 mod record;
 mod report;

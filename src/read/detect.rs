@@ -13,6 +13,10 @@ const HEAD_BYTES: u64 = 4096;
 pub enum Format {
     /// A directory, or one file of it.
     Recording,
+    NsysExport,
+    /// A `.nsys-rep` file.
+    NsysReport,
+    Kineto,
 }
 
 pub fn detect(path: &Path) -> Result<Format> {
@@ -33,6 +37,15 @@ pub fn detect(path: &Path) -> Result<Format> {
     }
     if head.starts_with(&warplight_proto::MAGIC) {
         return Ok(Format::Recording);
+    }
+    if head.starts_with(b"SQLite format 3\0") {
+        return Ok(Format::NsysExport);
+    }
+    if head.starts_with(b"NVIDIA Tegra Profiler Report") {
+        return Ok(Format::NsysReport);
+    }
+    if super::kineto::recognises(&head) {
+        return Ok(Format::Kineto);
     }
     Err(Error::input(
         path,

@@ -5,6 +5,9 @@
 //! hold the entries of an earlier pass, so a reader must not assume that it starts empty.
 
 mod detect;
+mod kineto;
+mod launches;
+mod nsys;
 mod progress;
 mod recording;
 
@@ -36,6 +39,9 @@ pub fn read_again(path: &Path, catalog: Catalog, sink: &mut dyn Sink) -> Result<
     let progress = Progress::new();
     match detect(path)? {
         Format::Recording => recording::read(path, &mut profile, sink, &progress)?,
+        Format::NsysExport => nsys::read_export(path, &mut profile, sink, &progress)?,
+        Format::NsysReport => nsys::read_report(path, &mut profile, sink, &progress)?,
+        Format::Kineto => kineto::read(path, &mut profile, sink, &progress)?,
     }
     Ok(profile)
 }
