@@ -23,6 +23,8 @@ enum Command {
     Report(crate::report::Args),
     /// Write a profile for another tool, or as a page to look at
     Export(crate::export::Args),
+    /// Show what changed between two profiles; exit 1 if a kernel did
+    Compare(crate::compare::Args),
     /// Check that this machine can be profiled, and explain an empty profile
     Doctor,
     /// Print the path of the agent library, for LD_PRELOAD
@@ -40,6 +42,7 @@ impl Cli {
             Command::Record(args) => crate::record::run(&args),
             Command::Report(args) => crate::report::run(&args),
             Command::Export(args) => crate::export::run(&args),
+            Command::Compare(args) => crate::compare::run(&args),
             Command::Doctor => crate::doctor::run(),
             Command::AgentPath => crate::embedded_agent::print_path(),
             Command::DemoWorkload(args) => crate::demo::workload::run(&args),

@@ -2,6 +2,7 @@
 //! consumes only that.
 
 mod cli;
+mod compare;
 mod demo;
 mod doctor;
 mod embedded_agent;

@@ -2,6 +2,7 @@
 //! [`Source`] and fills an [`Output`].
 
 mod folded;
+mod nsys_sqlite;
 mod output;
 mod source;
 
@@ -34,6 +35,8 @@ pub struct Args {
 enum Format {
     /// One stack a line, for flame graph tools
     Folded,
+    /// SQLite as Nsight Systems exports it, for `nsys stats`
+    NsysSqlite,
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
@@ -45,6 +48,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let output = Output::create(&args.output, source.path())?;
     match args.format {
         Format::Folded => folded::export(source, &output, args.labels)?,
+        Format::NsysSqlite => nsys_sqlite::export(source, &output)?,
     }
     output.commit()?;
     Ok(ExitCode::SUCCESS)

@@ -38,6 +38,18 @@ impl ErrorBound {
         }
     }
 
+    /// The bound of this sum less `factor` times another over the same operations.
+    pub fn less(&self, factor: f64, other: &Self) -> Self {
+        let mut difference = Self(
+            other
+                .0
+                .as_ref()
+                .map(|sums| sums.map(|it| -factor * it).into()),
+        );
+        difference.merge(self);
+        difference
+    }
+
     /// Half the width of the 95% interval; 0 for an exact sum.
     pub fn half_width(&self) -> u64 {
         let accumulators = self.0.iter().flat_map(|sums| sums.iter());

@@ -1,0 +1,108 @@
+//! Decides whether the two sides of a row differ.
+
+use serde::Serialize;
+
+use super::measure::{Estimate, Measure};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    WithinTolerance,
+    /// Outside the tolerance, by no more than chance explains.
+    Noise,
+    /// Changed, but too small a part of both sides to count.
+    BelowFloor,
+    Changed,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Change {
+    New,
+    Vanished,
+    MoreCalls,
+    FewerCalls,
+    Slower,
+    Faster,
+    /// The total moved, and neither the count nor the mean did so alone.
+    MoreTime,
+    LessTime,
+}
+
+/// Which of a row's numbers mean the same on both sides.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Judged {
+    Everything,
+    Count,
+    /// For a sum of unlike kernels, with the time that sampling could have missed altogether.
+    Total {
+        missable_ns: f64,
+    },
+}
+
+pub struct Judgement {
+    pub verdict: Verdict,
+    pub changes: Vec<Change>,
+    /// How far chance alone could move the difference of the totals.
+    pub noise_ns: f64,
+}
+
+impl Judgement {
+    /// `tolerance` is a fraction of the base's value.
+    pub fn of_both(base: &Measure, new: &Measure, judged: Judged, tolerance: f64) -> Self {
+        let mut judgement = Self {
+            verdict: Verdict::WithinTolerance,
+            changes: Vec::new(),
+            noise_ns: base.total().noise.hypot(new.total().noise),
+        };
+        if matches!(judged, Judged::Everything | Judged::Count) {
+            let changes = [Change::FewerCalls, Change::MoreCalls];
+            judgement.weigh([base.count(), new.count()], tolerance, changes);
+        }
+        let (Some(base_mean), Some(new_mean)) = (base.mean(), new.mean()) else {
+            return judgement;
+        };
+        if judged == Judged::Everything {
+            let changes = [Change::Faster, Change::Slower];
+            judgement.weigh([base_mean, new_mean], tolerance, changes);
+        }
+        if judged != Judged::Count && judgement.changes.is_empty() {
+            let mut totals = [base.total(), new.total()];
+            if let Judged::Total { missable_ns } = judged {
+                totals[0].noise += missable_ns;
+                judgement.noise_ns = totals[0].noise.hypot(totals[1].noise);
+            }
+            judgement.weigh(totals, tolerance, [Change::LessTime, Change::MoreTime]);
+        }
+        judgement
+    }
+
+    /// `missable` if the side that lacks `work` may only have failed to sample it.
+    pub fn of_one(work: &Measure, change: Change, missable: bool) -> Self {
+        match missable {
+            true => Self {
+                verdict: Verdict::Noise,
+                changes: Vec::new(),
+                noise_ns: work.total().value,
+            },
+            false => Self {
+                verdict: Verdict::Changed,
+                changes: vec![change],
+                noise_ns: 0.0,
+            },
+        }
+    }
+
+    fn weigh(&mut self, [base, new]: [Estimate; 2], tolerance: f64, [down, up]: [Change; 2]) {
+        let difference = new.value - base.value;
+        if difference.abs() <= tolerance * base.value {
+            return;
+        }
+        if difference.abs() <= base.noise.hypot(new.noise) {
+            self.verdict = self.verdict.max(Verdict::Noise);
+            return;
+        }
+        self.verdict = Verdict::Changed;
+        self.changes.push(if difference < 0.0 { down } else { up });
+    }
+}
