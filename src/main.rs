@@ -14,6 +14,7 @@ mod nsys_schema;
 mod read;
 mod record;
 mod report;
+mod symbols;
 mod terminal;
 
 use std::process::ExitCode;

@@ -189,6 +189,10 @@ impl Catalog {
         self.locations[id.index()]
     }
 
+    pub fn locations(&self) -> impl Iterator<Item = (LocationId, Location)> {
+        (0..).map(LocationId).zip(self.locations.iter().copied())
+    }
+
     /// The mangled name of a native location's function.
     pub fn symbol(&self, id: LocationId) -> Option<&str> {
         self.symbols.get(&id).map(|&name| self.text(name))

@@ -11,7 +11,7 @@ use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 
 use crate::error::Result;
-use crate::{embedded_agent, terminal};
+use crate::{embedded_agent, symbols, terminal};
 pub use directory::Directory;
 use environment::Settings;
 
@@ -52,6 +52,9 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         }
     };
     if directory.holds_recording() {
+        if args.settings.stacks || std::env::var_os("WARPLIGHT_STACKS").is_some() {
+            symbols::append_to_recording(directory.path()).unwrap_or_else(terminal::note);
+        }
         // The program's status matters more than our summary of it.
         summary::print(directory.path()).unwrap_or_else(terminal::note);
     } else {

@@ -6,4 +6,5 @@ mod read_recording;
 mod record;
 mod report;
 mod simulator;
+mod symbols;
 pub mod tools;

@@ -64,6 +64,7 @@ pub fn read(
     for (id, ending) in endings {
         profile.catalog.process_mut(id).unfinished = ending == Ending::None;
     }
+    crate::symbols::complete(&mut profile.catalog);
     Ok(())
 }
 
