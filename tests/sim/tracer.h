@@ -14,7 +14,7 @@ typedef struct sim_node {
   // The graph's id in the high half.
   uint64_t id;
   sim_work work;
-  // The embedded graph, if the node's kind is SIM_GRAPH.
+  // The embedded graph, if the node's kind is SIM_GRAPH. Executables have none.
   sim_graph *child;
   int64_t grid_id;
   struct sim_node *next;
@@ -23,8 +23,18 @@ typedef struct sim_node {
 struct sim_graph {
   uint32_t id, node_count;
   sim_node *first, *last;
-  bool executable;
+  // Equal to `id` in an executable graph, else 0. Its address is the CUgraphExec.
+  uint32_t executable_id;
+  // An executable's empty companion, which the driver makes for its own use.
+  sim_graph *internal;
 };
+
+static inline void *executable_handle(const sim_graph *graph) {
+  return graph ? (void *)&graph->executable_id : NULL;
+}
+
+// A CUstream points to its id.
+typedef uint32_t sim_stream_id;
 
 // A call into CUDA that is under way.
 typedef struct {

@@ -8,7 +8,7 @@ settings options;
 __attribute__((constructor)) static void read_settings(void) {
   options = (settings){
       .seed = setting("SIM_SEED", 1),
-      .late_ns = setting("SIM_LATE_NS", 2000000),
+      .late_ns = setting("SIM_LATE_NS", NS_PER_SECOND / 4),
       .traced_launch_ns = setting("SIM_TRACED_LAUNCH_NS", 0),
       .drop_every = setting("SIM_DROP_EVERY", 0),
       .zero_time_every = setting("SIM_ZERO_TIME_EVERY", 0),

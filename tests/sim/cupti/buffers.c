@@ -24,7 +24,7 @@ static void close_buffer(lane *from) {
   buffer *closed = from->open;
   if (!closed) return;
   from->open = NULL;
-  closed->due_at = now_ns() + random_below(options.late_ns + 1);
+  closed->due_at = now_ns() + options.late_ns + random_below(options.late_ns + 1);
   pthread_mutex_lock(&full_lock);
   closed->next = full;
   full = closed;

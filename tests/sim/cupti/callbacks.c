@@ -47,16 +47,6 @@ void on_leave(sim_call *call) {
   if (runtime_wanted(call)) call_back(call, CUPTI_CB_DOMAIN_RUNTIME_API, CUPTI_API_EXIT);
 }
 
-static CUgraphNodeType node_type(const sim_node *node) {
-  switch (node ? node->work.kind : SIM_KERNEL) {
-    case SIM_COPY:
-    case SIM_PEER_COPY: return CU_GRAPH_NODE_TYPE_MEMCPY;
-    case SIM_MEMSET: return CU_GRAPH_NODE_TYPE_MEMSET;
-    case SIM_GRAPH: return CU_GRAPH_NODE_TYPE_GRAPH;
-    default: return CU_GRAPH_NODE_TYPE_KERNEL;
-  }
-}
-
 void on_resource(uint32_t callback_id, const sim_resource *resource) {
   if (callback_id == CUPTI_CBID_RESOURCE_CU_INIT_FINISHED) on_devices_ready();
   if (!callback_enabled(CUPTI_CB_DOMAIN_RESOURCE, callback_id)) return;
@@ -65,8 +55,7 @@ void on_resource(uint32_t callback_id, const sim_resource *resource) {
       .originalGraph = (CUgraph)resource->original_graph,
       .node = (CUgraphNode)resource->node,
       .originalNode = (CUgraphNode)resource->original_node,
-      .nodeType = node_type(resource->node),
-      .graphExec = (CUgraphExec)resource->executable,
+      .graphExec = executable_handle(resource->executable),
   };
   CUpti_ResourceData data = {0};
   if (!options.null_pointers) {

@@ -6,7 +6,7 @@
 #include "state.h"
 
 #define SHUFFLE_REACH 8
-#define POLL_NS 500000
+#define POLL_NS 2000000
 
 static _Atomic CUpti_BuffersCallbackCompleteFunc complete_buffer;
 static _Atomic pid_t registered_in;

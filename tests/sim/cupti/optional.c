@@ -47,6 +47,13 @@ CUptiResult cuptiGetContextId(CUcontext context, uint32_t *id) {
   return CUPTI_SUCCESS;
 }
 
+CUptiResult cuptiGetStreamId(CUcontext context, CUstream stream, uint32_t *id) {
+  (void)context;
+  if (!stream || !id) return CUPTI_ERROR_INVALID_PARAMETER;
+  *id = *(const sim_stream_id *)stream;
+  return CUPTI_SUCCESS;
+}
+
 CUptiResult cuptiGetGraphId(CUgraph graph, uint32_t *id) {
   if (!graph || !id) return CUPTI_ERROR_INVALID_PARAMETER;
   *id = ((const sim_graph *)graph)->id;
@@ -61,6 +68,8 @@ CUptiResult cuptiGetGraphNodeId(CUgraphNode node, uint64_t *id) {
 
 #if CUPTI_API_VERSION >= VERSION_12_9
 CUptiResult cuptiGetGraphExecId(CUgraphExec executable, uint32_t *id) {
-  return cuptiGetGraphId((CUgraph)executable, id);
+  if (!executable || !id) return CUPTI_ERROR_INVALID_PARAMETER;
+  *id = *(const uint32_t *)executable;
+  return CUPTI_SUCCESS;
 }
 #endif

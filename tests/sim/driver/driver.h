@@ -8,7 +8,8 @@
 #include "../tracer.h"
 
 typedef struct {
-  _Alignas(64) _Atomic uint64_t busy_until;
+  _Alignas(64) sim_stream_id id;
+  _Atomic uint64_t busy_until;
   sim_graph *capture;
 } stream_state;
 

@@ -7,14 +7,18 @@ static stream_state streams[SIM_DEVICES][SIM_STREAMS];
 static _Atomic int64_t grids_launched;
 static bool virtual_time;
 
-__attribute__((constructor)) static void read_settings(void) {
+__attribute__((constructor)) static void power_on(void) {
   virtual_time = setting("SIM_VIRTUAL_TIME", 0);
+  for (int device = 0; device < SIM_DEVICES; device++)
+    for (sim_stream_id id = 0; id < SIM_STREAMS; id++) streams[device][id].id = id;
 }
 
 stream_state *stream_of(sim_route route) {
   require(route.device < SIM_DEVICES && route.stream < SIM_STREAMS, "the stream exists");
   return &streams[route.device][route.stream];
 }
+
+void *sim_stream_handle(sim_route route) { return stream_of(route); }
 
 int64_t next_grid_id(void) { return ++grids_launched; }
 

@@ -1,4 +1,5 @@
-// Building, copying and destroying graphs, with the resource callbacks that CUPTI makes for each.
+// Building, copying and destroying graphs, with resource callbacks in the order that real CUPTI
+// 12.9 and 13.0 make them.
 #include "driver.h"
 
 #define EVENT(name, ...) \
@@ -13,14 +14,18 @@ static sim_graph *create_graph(void) {
   return graph;
 }
 
-static sim_node *create_node(sim_graph *graph, const sim_work *work) {
-  EVENT(GRAPHNODE_CREATE_STARTING, .graph = graph);
-  sim_node *node = allocate(sizeof *node);
-  node->id = (uint64_t)graph->id << 32 | graph->node_count++;
-  node->work = *work;
-  node->grid_id = next_grid_id();
+static uint64_t next_node_id(sim_graph *graph) { return (uint64_t)graph->id << 32 | graph->node_count++; }
+
+static void link_node(sim_graph *graph, sim_node *node) {
+  node->next = NULL;
   *(graph->last ? &graph->last->next : &graph->first) = node;
   graph->last = node;
+}
+
+static sim_node *create_node(sim_graph *graph, const sim_work *work) {
+  sim_node *node = allocate(sizeof *node);
+  *node = (sim_node){.id = next_node_id(graph), .work = *work, .grid_id = next_grid_id()};
+  link_node(graph, node);
   EVENT(GRAPHNODE_CREATED, .graph = graph, .node = node);
   return node;
 }
@@ -28,29 +33,57 @@ static sim_node *create_node(sim_graph *graph, const sim_work *work) {
 static sim_graph *copy_graph(const sim_graph *original) {
   sim_graph *copy = create_graph();
   for (const sim_node *from = original->first; from; from = from->next) {
+    sim_graph *child = from->child ? copy_graph(from->child) : NULL;
     sim_node *node = create_node(copy, &from->work);
-    if (from->child) node->child = copy_graph(from->child);
+    node->child = child;
     EVENT(GRAPHNODE_CLONED, .graph = copy, .original_graph = original, .node = node,
           .original_node = from);
   }
-  EVENT(GRAPH_CLONED, .graph = copy, .original_graph = original);
   return copy;
 }
 
-static void update_nodes(const sim_graph *executable, sim_graph *graph, const sim_graph *source) {
-  require(graph->node_count == source->node_count, "an update keeps the graph's shape");
-  const sim_node *from = source->first;
-  for (sim_node *node = graph->first; node; node = node->next, from = from->next) {
-    require(node->work.kind == from->work.kind, "an update keeps each node's kind");
-    node->work = from->work;
-    if (node->child) update_nodes(executable, node->child, from->child);
-    EVENT(GRAPH_NODE_UPDATED, .graph = graph, .original_graph = source, .executable = executable,
-          .node = node, .original_node = from);
+// Moves nodes into the executable in running order. Those of child graphs keep their handles and
+// get new ids, and no callback says so.
+static void flatten(sim_graph *executable, sim_graph *graph) {
+  sim_node *node = graph->first;
+  graph->first = graph->last = NULL;
+  for (sim_node *next; node; node = next) {
+    next = node->next;
+    if (node->child) {
+      flatten(executable, node->child);
+      EVENT(GRAPHNODE_DESTROY_STARTING, .graph = graph, .node = node);
+      EVENT(GRAPH_DESTROY_STARTING, .graph = node->child);
+      free(node->child);
+      free(node);
+      continue;
+    }
+    if (graph != executable) node->id = next_node_id(executable);
+    link_node(executable, node);
   }
+}
+
+// Returns the executable's first node after those that `source` stands for.
+static sim_node *update_nodes(const sim_graph *executable, sim_node *node, const sim_graph *source) {
+  for (const sim_node *from = source->first; from; from = from->next) {
+    if (from->child) {
+      node = update_nodes(executable, node, from->child);
+      continue;
+    }
+    require(node && node->work.kind == from->work.kind, "an update keeps the graph's shape");
+    bool changed = node->work.name != from->work.name || node->work.ns != from->work.ns;
+    node->work = from->work;
+    if (changed) {
+      EVENT(GRAPH_NODE_UPDATED, .executable = executable, .node = from, .original_node = node);
+      EVENT(GRAPH_NODE_SET_PARAMS, .executable = executable, .node = node);
+    }
+    node = node->next;
+  }
+  return node;
 }
 
 static void free_graph(sim_graph *graph) {
   EVENT(GRAPH_DESTROY_STARTING, .graph = graph);
+  if (graph->internal) free_graph(graph->internal);
   for (sim_node *node = graph->first, *next; node; node = next) {
     next = node->next;
     EVENT(GRAPHNODE_DESTROY_STARTING, .graph = graph, .node = node);
@@ -113,30 +146,42 @@ void sim_graph_add_child(sim_graph *parent, const sim_graph *child) {
 
 sim_graph *sim_graph_clone(const sim_graph *graph) {
   sim_graph *copy = NULL;
-  IN_CALL(cuGraphClone, ((CUgraph *)&copy, (CUgraph)graph), copy = copy_graph(graph));
+  IN_CALL(cuGraphClone, ((CUgraph *)&copy, (CUgraph)graph), {
+    copy = copy_graph(graph);
+    EVENT(GRAPH_CLONED, .graph = copy, .original_graph = graph);
+  });
   return copy;
 }
 
 sim_graph *sim_graph_instantiate(const sim_graph *graph) {
   sim_graph *executable = NULL;
-  IN_CALL(cuGraphInstantiateWithFlags, ((CUgraphExec *)&executable, (CUgraph)graph, 0), {
-    EVENT(GRAPHEXEC_CREATE_STARTING, .graph = graph);
+  CUgraphExec handle = NULL;
+  IN_CALL(cuGraphInstantiateWithFlags, (&handle, (CUgraph)graph, 0), {
     executable = copy_graph(graph);
-    executable->executable = true;
+    executable->executable_id = executable->id;
+    executable->internal = create_graph();
+    EVENT(GRAPHEXEC_CREATE_STARTING, .graph = graph);
+    flatten(executable, executable);
+    handle = executable_handle(executable);
     EVENT(GRAPHEXEC_CREATED, .graph = graph, .executable = executable);
   });
   return executable;
 }
 
 void sim_graph_update(sim_graph *executable, const sim_graph *graph) {
-  require(executable->executable, "only an executable graph is updated");
-  IN_CALL(cuGraphExecUpdate_v2, ((CUgraphExec)executable, (CUgraph)graph, NULL),
-          update_nodes(executable, executable, graph));
+  require(executable->executable_id, "only an executable graph is updated");
+  CUgraphExec handle = executable_handle(executable);
+  if (sim_driver_version() >= 12000)
+    IN_CALL(cuGraphExecUpdate_v2, (handle, (CUgraph)graph, NULL),
+            update_nodes(executable, executable->first, graph));
+  else
+    IN_CALL(cuGraphExecUpdate, (handle, (CUgraph)graph, NULL, NULL),
+            update_nodes(executable, executable->first, graph));
 }
 
 void sim_graph_destroy(sim_graph *graph) {
-  if (graph->executable)
-    IN_CALL(cuGraphExecDestroy, ((CUgraphExec)graph), {
+  if (graph->executable_id)
+    IN_CALL(cuGraphExecDestroy, (executable_handle(graph)), {
       EVENT(GRAPHEXEC_DESTROY_STARTING, .executable = graph);
       free_graph(graph);
     });

@@ -59,6 +59,8 @@ sim_context *context_of(uint32_t device) {
   return context;
 }
 
+void *sim_context_handle(uint32_t device) { return context_of(device); }
+
 void sim_reset_device(uint32_t device) {
   sim_call call = {0};
   enter(&call, DRIVER_ENTRY(cuDevicePrimaryCtxReset_v2), device,

@@ -58,29 +58,19 @@ int sim_submit(const sim_work *given) {
 
 int sim_kernel(const char *name, uint64_t ns) { return SIM_SUBMIT(.name = name, .ns = ns); }
 
-// Runs the nodes one after another, and returns when the last will end.
-static uint64_t replay(const sim_call *call, const sim_graph *graph, uint32_t executable_id,
-                       sim_route route, uint64_t ready) {
-  for (const sim_node *node = graph->first; node; node = node->next) {
-    if (node->child) {
-      ready = replay(call, node->child, executable_id, route, ready);
-      continue;
-    }
-    sim_operation operation = {
-        .work = &node->work, .grid_id = node->grid_id, .graph_id = executable_id, .node_id = node->id};
-    execute(call, route, ready, &operation);
-    ready = operation.end;
-  }
-  return ready;
-}
-
 int sim_graph_launch(sim_graph *executable, sim_route route) {
   if (!cuda_is_usable()) return CUDA_ERROR_NOT_INITIALIZED;
-  require(executable->executable, "only an executable graph is launched");
+  require(executable->executable_id, "only an executable graph is launched");
   sim_call call = {0};
-  cuGraphLaunch_params parameters = {(CUgraphExec)executable, (CUstream)stream_of(route)};
+  cuGraphLaunch_params parameters = {executable_handle(executable), (CUstream)stream_of(route)};
   enter(&call, entry_for(route, SIM_GRAPH), route.device, &parameters);
-  uint64_t end = replay(&call, executable, executable->id, route, now_ns());
+  uint64_t end = now_ns();
+  for (const sim_node *node = executable->first; node; node = node->next) {
+    sim_operation operation = {
+        .work = &node->work, .grid_id = node->grid_id, .graph_id = executable->id, .node_id = node->id};
+    execute(&call, route, end, &operation);
+    end = operation.end;
+  }
   if (call.traced) attached_tracer()->replayed(executable, end);
   return leave(&call);
 }
