@@ -2,6 +2,7 @@
 
 mod filter;
 pub mod harness;
+mod layouts;
 mod read_recording;
 mod record;
 mod report;

@@ -1,0 +1,251 @@
+use std::mem::offset_of;
+
+use cupti_sys::callback::{
+    self, ApiData, GraphData, GraphExecUpdateParams, ResourceData, domain, resource,
+};
+use cupti_sys::record::{self, OperationLayout, kind, offset};
+use cupti_sys::{Flush, driver_api, result};
+
+use super::{Claims, same_constants, same_fields};
+use crate::harness::Cuda;
+
+/// The numbers in the names of the structs that a release fills in.
+struct Revisions {
+    kernel: u32,
+    copy: u32,
+    memset: u32,
+    peer_copy: u32,
+    device: u32,
+}
+
+fn claim_operation(claims: &mut Claims, c_type: &str, ours: &OperationLayout) {
+    claims.field(c_type, "start", ours.start, 8);
+    claims.field(c_type, "end", ours.end, 8);
+    claims.field(c_type, "deviceId", ours.device, 4);
+    claims.field(c_type, "contextId", ours.context, 4);
+    claims.field(c_type, "streamId", ours.stream, 4);
+    claims.field(c_type, "correlationId", ours.correlation, 4);
+    claims.field(c_type, "graphNodeId", ours.graph_node, 8);
+    claims.field(c_type, "graphId", ours.graph, 4);
+}
+
+fn claim_records(claims: &mut Claims, revisions: &Revisions) {
+    same_constants!(claims, kind, "CUPTI_ACTIVITY_KIND_" {
+        MEMCPY, MEMSET, DEVICE, CONCURRENT_KERNEL, PEER_MEMCPY = "MEMCPY2"
+    });
+
+    let kernel = &format!("CUpti_ActivityKernel{}", revisions.kernel);
+    claim_operation(claims, kernel, &record::KERNEL);
+    claims.field(kernel, "registersPerThread", offset::KERNEL_REGISTERS, 2);
+    for (index, axis) in ["X", "Y", "Z"].iter().enumerate() {
+        claims.field(
+            kernel,
+            &format!("grid{axis}"),
+            offset::KERNEL_GRID + 4 * index,
+            4,
+        );
+        claims.field(
+            kernel,
+            &format!("block{axis}"),
+            offset::KERNEL_BLOCK + 4 * index,
+            4,
+        );
+    }
+    claims.field(
+        kernel,
+        "staticSharedMemory",
+        offset::KERNEL_STATIC_SHARED,
+        4,
+    );
+    claims.field(
+        kernel,
+        "dynamicSharedMemory",
+        offset::KERNEL_DYNAMIC_SHARED,
+        4,
+    );
+    claims.field(kernel, "name", offset::KERNEL_NAME, 8);
+
+    let copy = &format!("CUpti_ActivityMemcpy{}", revisions.copy);
+    let peer_copy = &format!("CUpti_ActivityMemcpyPtoP{}", revisions.peer_copy);
+    claim_operation(claims, copy, &record::TRANSFER);
+    claim_operation(claims, peer_copy, &record::PEER_TRANSFER);
+    for either in [copy, peer_copy] {
+        claims.field(either, "bytes", offset::TRANSFER_BYTES, 8);
+        claims.field(either, "copyKind", offset::COPY_KIND, 1);
+        claims.field(either, "srcKind", offset::COPY_SOURCE_MEMORY, 1);
+        claims.field(either, "dstKind", offset::COPY_DESTINATION_MEMORY, 1);
+    }
+    claims.field(peer_copy, "srcDeviceId", offset::PEER_SOURCE_DEVICE, 4);
+    claims.field(peer_copy, "dstDeviceId", offset::PEER_DESTINATION_DEVICE, 4);
+
+    let memset = &format!("CUpti_ActivityMemset{}", revisions.memset);
+    claim_operation(claims, memset, &record::TRANSFER);
+    claims.field(memset, "bytes", offset::TRANSFER_BYTES, 8);
+    claims.field(memset, "value", offset::MEMSET_VALUE, 4);
+    claims.field(memset, "memoryKind", offset::MEMSET_MEMORY, 2);
+
+    let device = &format!("CUpti_ActivityDevice{}", revisions.device);
+    claims.field(device, "globalMemorySize", offset::DEVICE_MEMORY, 8);
+    claims.field(
+        device,
+        "numMultiprocessors",
+        offset::DEVICE_MULTIPROCESSORS,
+        4,
+    );
+    claims.field(
+        device,
+        "computeCapabilityMajor",
+        offset::DEVICE_COMPUTE_MAJOR,
+        4,
+    );
+    claims.field(
+        device,
+        "computeCapabilityMinor",
+        offset::DEVICE_COMPUTE_MINOR,
+        4,
+    );
+    claims.field(device, "id", offset::DEVICE_ID, 4);
+    claims.field(device, "uuid", offset::DEVICE_UUID, 16);
+    claims.field(device, "name", offset::DEVICE_NAME, 8);
+}
+
+fn claim_callbacks(claims: &mut Claims, release: u32) {
+    same_constants!(claims, result, "CUPTI_" {
+        SUCCESS,
+        NOT_INITIALIZED = "ERROR_NOT_INITIALIZED",
+        INSUFFICIENT_PRIVILEGES = "ERROR_INSUFFICIENT_PRIVILEGES",
+        MULTIPLE_SUBSCRIBERS = "ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED",
+    });
+    claims.equals("CUPTI_ACTIVITY_FLAG_FLUSH_FORCED", Flush::Forced as u32);
+    same_constants!(claims, callback, "CUPTI_" { API_ENTER });
+    same_constants!(claims, domain, "CUPTI_CB_DOMAIN_" { DRIVER_API, RESOURCE });
+    same_constants!(claims, resource, "CUPTI_CBID_RESOURCE_" {
+        GRAPH_CREATED, GRAPH_DESTROY_STARTING, GRAPHNODE_CREATED, GRAPHNODE_DESTROY_STARTING,
+        GRAPHEXEC_CREATE_STARTING, GRAPHEXEC_CREATED, GRAPHNODE_CLONED,
+    });
+    same_fields!(claims, ApiData, "CUpti_CallbackData" {
+        site = "callbackSite", function_name = "functionName", params = "functionParams",
+        return_value = "functionReturnValue", symbol_name = "symbolName", context = "context",
+        context_uid = "contextUid", correlation_data = "correlationData",
+        correlation_id = "correlationId",
+    });
+    same_fields!(claims, ResourceData, "CUpti_ResourceData" {
+        context = "context", stream = "resourceHandle.stream", descriptor = "resourceDescriptor",
+    });
+    same_fields!(claims, GraphData, "CUpti_GraphData" {
+        graph = "graph", original_graph = "originalGraph",
+        node = "node", original_node = "originalNode",
+    });
+    same_fields!(claims, GraphExecUpdateParams, "cuGraphExecUpdate_params" {
+        executable = "hGraphExec", graph = "hGraph",
+    });
+    if release >= 12020 {
+        same_constants!(claims, domain, "CUPTI_CB_DOMAIN_" { STATE });
+        same_constants!(claims, callback, "CUPTI_CBID_" { STATE_FATAL_ERROR });
+        same_fields!(claims, GraphExecUpdateParams, "cuGraphExecUpdate_v2_params" {
+            executable = "hGraphExec", graph = "hGraph",
+        });
+    }
+}
+
+/// `id_count` is the release's `CUPTI_DRIVER_TRACE_CBID_SIZE`: it lacks the functions from there on.
+fn claim_driver_functions(claims: &mut Claims, id_count: u32) {
+    claims.equals("CUPTI_DRIVER_TRACE_CBID_SIZE", id_count);
+    for api in driver_api::ALL.iter().filter(|api| api.id < id_count) {
+        claims.equals(format!("CUPTI_DRIVER_TRACE_CBID_{}", api.name), api.id);
+        let handle = match api.kind {
+            _ if api.name == "cuGraphLaunch_ptsz" => "hGraphExec",
+            driver_api::ApiKind::GraphLaunch => "hGraph",
+            _ if api.name.ends_with("MultiDevice") => "launchParamsList",
+            _ => "f",
+        };
+        if let Some(position) = api.handle_field() {
+            let parameters = format!("{}_params", api.name);
+            claims.field(&parameters, handle, position * size_of::<usize>(), 8);
+        }
+    }
+}
+
+fn claims(release: u32, id_count: u32, revisions: Revisions) -> Claims {
+    let mut claims = Claims::about(&["cupti.h"]);
+    claims.equals("CUDA_VERSION", release);
+    claim_records(&mut claims, &revisions);
+    claim_callbacks(&mut claims, release);
+    claim_driver_functions(&mut claims, id_count);
+    claims
+}
+
+const REVISIONS_11_8: Revisions = Revisions {
+    kernel: 8,
+    copy: 5,
+    memset: 4,
+    peer_copy: 4,
+    device: 4,
+};
+const REVISIONS_12_9: Revisions = Revisions {
+    kernel: 9,
+    copy: 6,
+    device: 5,
+    ..REVISIONS_11_8
+};
+const REVISIONS_13_0: Revisions = Revisions {
+    kernel: 10,
+    ..REVISIONS_12_9
+};
+const REVISIONS_13_5: Revisions = Revisions {
+    kernel: 13,
+    copy: 7,
+    memset: 5,
+    peer_copy: 5,
+    device: 6,
+};
+
+#[test]
+fn matches_the_headers_of_11_8() {
+    claims(11080, 677, REVISIONS_11_8).check("11.8", Cuda::V11_8, None);
+}
+
+#[test]
+fn matches_the_headers_of_12_9() {
+    claims(12090, 784, REVISIONS_12_9).check("12.9", Cuda::V12_9, None);
+}
+
+#[test]
+fn matches_the_headers_of_13_0() {
+    claims(13000, 807, REVISIONS_13_0).check("13.0", Cuda::V13_0, None);
+}
+
+#[test]
+fn matches_the_headers_of_13_5_which_have_every_function() {
+    const ID_COUNT: u32 = 877;
+    assert!(driver_api::ALL.iter().all(|api| api.id < ID_COUNT));
+    let headers = Some("cuda-13.5/nvidia/cu13/include");
+    claims(13050, ID_COUNT, REVISIONS_13_5).check("13.5", Cuda::V13_0, headers);
+}
+
+#[test]
+fn matches_the_bindings_of_cudarc() {
+    use cudarc::cupti::sys;
+
+    macro_rules! assert_layout {
+        ($ours:expr, $theirs:ty) => {
+            assert_eq!($ours.start, offset_of!($theirs, start));
+            assert_eq!($ours.end, offset_of!($theirs, end));
+            assert_eq!($ours.device, offset_of!($theirs, deviceId));
+            assert_eq!($ours.context, offset_of!($theirs, contextId));
+            assert_eq!($ours.stream, offset_of!($theirs, streamId));
+            assert_eq!($ours.correlation, offset_of!($theirs, correlationId));
+            assert_eq!($ours.graph_node, offset_of!($theirs, graphNodeId));
+            assert_eq!($ours.graph, offset_of!($theirs, graphId));
+        };
+    }
+    assert_layout!(record::KERNEL, sys::CUpti_ActivityKernel8);
+    assert_layout!(record::TRANSFER, sys::CUpti_ActivityMemcpy5);
+    assert_layout!(record::TRANSFER, sys::CUpti_ActivityMemset4);
+    assert_layout!(record::PEER_TRANSFER, sys::CUpti_ActivityMemcpyPtoP4);
+    assert_eq!(size_of::<ApiData>(), size_of::<sys::CUpti_CallbackData>());
+    assert_eq!(
+        size_of::<ResourceData>(),
+        size_of::<sys::CUpti_ResourceData>()
+    );
+}
