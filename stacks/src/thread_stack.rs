@@ -24,10 +24,11 @@ impl ThreadStack {
             self.thread = Some(thread);
             self.bounds = own_bounds().unwrap_or_default();
         }
-        if self.bounds.contains(&stack_pointer) {
-            LiveStack(stack_pointer..self.bounds.end)
-        } else {
-            LiveStack(0..0)
+        let on_own_stack = self.bounds.contains(&stack_pointer);
+        let bytes = on_own_stack.then(|| self.bounds.end - stack_pointer);
+        LiveStack {
+            start: stack_pointer,
+            span: bytes.unwrap_or(0).saturating_sub(7),
         }
     }
 }
@@ -47,17 +48,21 @@ fn own_bounds() -> Option<Range<u64>> {
     Some(top - MAX_STACK_BYTES.min(size as u64)..top)
 }
 
-pub struct LiveStack(Range<u64>);
+pub struct LiveStack {
+    start: u64,
+    /// How many addresses a whole word can begin at.
+    span: u64,
+}
 
 impl LiveStack {
     pub fn holds(&self, address: u64) -> bool {
-        address >= self.0.start && address < self.0.end.saturating_sub(7)
+        address.wrapping_sub(self.start) < self.span
     }
 
     pub fn word(&self, address: u64) -> Option<u64> {
-        (self.holds(address) && address.is_multiple_of(8)).then(|| {
-            // SAFETY: the word is aligned, and between this thread's stack pointer and stack top.
-            unsafe { (address as *const u64).read_volatile() }
+        self.holds(address).then(|| {
+            // SAFETY: the word is between this thread's stack pointer and the top of its stack.
+            unsafe { (address as *const u64).read_unaligned() }
         })
     }
 }

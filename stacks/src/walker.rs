@@ -96,13 +96,15 @@ impl StackWalker {
 fn merge(native: &[NativeFrame], end: NativeEnd, python: &[PythonFrame], out: &mut Vec<FrameId>) {
     out.clear();
     let in_python = !python.is_empty();
-    let mut python = python.iter().peekable();
+    let mut python = python;
     for frame in native {
-        let before = out.len();
-        while let Some(inner) = python.next_if(|inner| inner.anchor < frame.top) {
+        let mut replaced = false;
+        while let [inner, outer @ ..] = python
+            && inner.anchor < frame.top
+        {
             out.push(inner.id);
+            (python, replaced) = (outer, true);
         }
-        let replaced = out.len() > before;
         let shown = match frame.role {
             Role::Program => !replaced,
             Role::Interpreter => !in_python,
@@ -117,5 +119,5 @@ fn merge(native: &[NativeFrame], end: NativeEnd, python: &[PythonFrame], out: &m
         NativeEnd::Lost => out.push(FrameId::MISSING),
         NativeEnd::TooDeep => return,
     }
-    out.extend(python.map(|outer| outer.id));
+    out.extend(python.iter().map(|outer| outer.id));
 }
