@@ -4,6 +4,8 @@ mod append;
 mod elf;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::os::unix::fs::MetadataExt;
 
 pub use append::append_to_recording;
 
@@ -37,8 +39,7 @@ pub fn complete(catalog: &mut Catalog) {
             wanted.entry(module).or_default().insert(address);
         }
     }
-    // Nothing would show that a file without a build id is still the one that ran.
-    wanted.retain(|module, _| !module.build_id.is_empty());
+    wanted.retain(|module, _| !module.build_id.is_empty() || is_untouched(&module.path, catalog));
     for (module, addresses) in wanted {
         for (address, function) in elf::name_addresses(&module, &addresses) {
             let location = Location::Native {
@@ -51,4 +52,17 @@ pub fn complete(catalog: &mut Catalog) {
             catalog.set_symbol(location, function);
         }
     }
+}
+
+/// Whether the recording was made on this machine, after the file last changed. Nothing else shows
+/// that a file without a build id, as many of conda's are, is the one that ran.
+fn is_untouched(path: &str, catalog: &Catalog) -> bool {
+    let host = fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
+    let mut processes = catalog.processes();
+    processes.all(|(_, process)| process.host == host.trim_end())
+        && fs::metadata(path).is_ok_and(|file| {
+            let changed_ns =
+                i128::from(file.ctime()) * 1_000_000_000 + i128::from(file.ctime_nsec());
+            changed_ns < catalog.origin_ns.into()
+        })
 }

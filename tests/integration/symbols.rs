@@ -3,12 +3,13 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::UNIX_EPOCH;
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use warplight_proto::v1;
 
-use crate::harness::synthetic::{Writer, json, kernel};
+use crate::harness::synthetic::{START_NS, Writer, json, kernel};
 use crate::harness::warplight;
 
 const BUILD_ID: &str = "0123456789abcdef";
@@ -52,7 +53,10 @@ impl Library {
 
     /// A file whose second segment has one kernel, launched from both functions.
     fn recording(&self, build_id: &str) -> PathBuf {
-        let mut writer = Writer::new(1);
+        self.recording_by(Writer::new(1), build_id)
+    }
+
+    fn recording_by(&self, mut writer: Writer, build_id: &str) -> PathBuf {
         writer.text("takes the first id in the first segment");
         writer.next_segment();
         let module = writer.text(self.path.to_str().unwrap());
@@ -128,12 +132,27 @@ fn a_file_that_is_damaged_or_no_file_names_nothing() {
 }
 
 #[test]
-fn a_file_without_a_build_id_is_trusted_only_by_record() {
+fn a_file_without_a_build_id_is_trusted_by_record() {
     let library = Library::new("private", "none");
     let recording = library.recording("");
     assert_eq!(stack(&recording), json!(library.unnamed()));
     let recording = library.record_and_remove(&recording);
     assert_eq!(stack(&recording), json!(["private", "public(int)"]));
+}
+
+#[test]
+fn a_file_without_a_build_id_is_trusted_later_if_it_is_untouched() {
+    let library = Library::new("private", "none");
+    let this_host = run(Command::new("uname").arg("-n"));
+    let later_ns = (UNIX_EPOCH.elapsed().unwrap().as_secs() + 2) * 1_000_000_000;
+    let stack_from = |host: &str, start_ns| {
+        let mut writer = Writer::new(1);
+        (writer.process.host, writer.process.start_ns) = (host.trim_end().into(), start_ns);
+        stack(&library.recording_by(writer, ""))
+    };
+    assert_eq!(stack_from(&this_host, later_ns)[0], "private");
+    assert_eq!(stack_from("elsewhere", later_ns), json!(library.unnamed()));
+    assert_eq!(stack_from(&this_host, START_NS), json!(library.unnamed()));
 }
 
 #[test]
