@@ -1,4 +1,7 @@
 fn main() {
     // CUDA and NVTX keep pointers into us, and NVTX calls dlclose.
     println!("cargo::rustc-cdylib-link-arg=-Wl,-z,nodelete");
+    // LLD can put the probes' semaphores in a file page that RELRO maps too. A process that starts
+    // after its tracer then never sees them raised. GNU ld ignores this with a warning.
+    println!("cargo::rustc-cdylib-link-arg=-Wl,-z,separate-loadable-segments");
 }

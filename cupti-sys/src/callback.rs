@@ -11,6 +11,8 @@ pub mod domain {
 
 /// `CUpti_CallbackIdResource`.
 pub mod resource {
+    pub const CONTEXT_CREATED: u32 = 1;
+    pub const STREAM_CREATED: u32 = 3;
     pub const GRAPH_CREATED: u32 = 9;
     pub const GRAPH_DESTROY_STARTING: u32 = 10;
     pub const GRAPHNODE_CREATED: u32 = 13;

@@ -237,10 +237,11 @@ impl Cupti {
     }
 
     /// # Safety
-    /// `stream` is a live `CUstream`.
-    pub unsafe fn stream_id(&self, stream: *mut c_void) -> Option<u32> {
-        // SAFETY: as the caller promised; the context is optional.
-        ask(|answer| Some(unsafe { self.cuptiGetStreamId?(ptr::null_mut(), stream, answer) }))
+    /// `stream` is null, or a live `CUstream` of `context`.
+    pub unsafe fn stream_id(&self, context: *mut c_void, stream: *mut c_void) -> Option<u32> {
+        let function = self.cuptiGetStreamId.filter(|_| !stream.is_null())?;
+        // SAFETY: as the caller promised.
+        ask(|answer| Some(unsafe { function(context, stream, answer) }))
     }
 
     fn check(&self, function: &'static str, code: u32) -> Result<(), CallError> {

@@ -1,0 +1,109 @@
+//! The correlation map: a ring of atomics, indexed by correlation id.
+//!
+//! The rest of the id is kept as a tag, so an entry that has been overwritten is found missing, and
+//! never wrong. Lookups remove nothing, because all nodes of a graph launch share one id.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Release};
+
+use crate::os::memory;
+use crate::probes::ProbeRate;
+use crate::sampling::Sample;
+use crate::tables::contexts::ContextId;
+
+const INDEX_BITS: u32 = 20;
+/// The high bits of the id, and a bit that tells an entry from an empty slot.
+const TAG_BITS: u32 = u32::BITS - INDEX_BITS + 1;
+const WANTED_SHIFT: u32 = TAG_BITS;
+const CONTEXT_SHIFT: u32 = WANTED_SHIFT + 1;
+const PROBE_SHIFT: u32 = CONTEXT_SHIFT + ContextId::BITS;
+const SAMPLE_SHIFT: u32 = PROBE_SHIFT + ProbeRate::BITS;
+const _: () = assert!(SAMPLE_SHIFT + Sample::BITS <= u64::BITS);
+
+pub struct Ring(&'static [AtomicU64]);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Launch {
+    pub context: ContextId,
+    pub sample: Sample,
+    /// Set if a `parcagpu` consumer was shown the launch.
+    pub probe_rate: Option<ProbeRate>,
+}
+
+impl Ring {
+    pub fn new() -> Option<Self> {
+        memory::zeroed(1 << INDEX_BITS).map(Self)
+    }
+
+    #[inline]
+    pub fn insert(&self, correlation: u32, launch: Launch) {
+        let bits = 1 << WANTED_SHIFT
+            | u64::from(launch.context.0) << CONTEXT_SHIFT
+            | u64::from(ProbeRate::pack(launch.probe_rate)) << PROBE_SHIFT
+            | u64::from(launch.sample.pack()) << SAMPLE_SHIFT;
+        self.store(correlation, bits);
+    }
+
+    /// Marks a launch as outside the sample, in case CUPTI traces it all the same.
+    #[inline]
+    pub fn skip(&self, correlation: u32) {
+        self.store(correlation, 0);
+    }
+
+    /// `None` if the launch is unknown, and `Some(None)` if it was skipped.
+    #[inline]
+    pub fn get(&self, correlation: u32) -> Option<Option<Launch>> {
+        let bits = self.slot(correlation)?.load(Acquire);
+        let field = |shift: u32, width: u32| (bits >> shift & ((1 << width) - 1)) as u32;
+        (u64::from(field(0, TAG_BITS)) == tag(correlation)).then(|| {
+            (field(WANTED_SHIFT, 1) == 1).then(|| Launch {
+                context: ContextId(field(CONTEXT_SHIFT, ContextId::BITS)),
+                sample: Sample::unpack(field(SAMPLE_SHIFT, Sample::BITS)),
+                probe_rate: ProbeRate::unpack(field(PROBE_SHIFT, ProbeRate::BITS)),
+            })
+        })
+    }
+
+    #[inline]
+    fn store(&self, correlation: u32, bits: u64) {
+        if let Some(slot) = self.slot(correlation) {
+            slot.store(bits | tag(correlation), Release);
+        }
+    }
+
+    #[inline]
+    fn slot(&self, correlation: u32) -> Option<&AtomicU64> {
+        self.0.get(correlation as usize & ((1 << INDEX_BITS) - 1))
+    }
+}
+
+#[inline]
+fn tag(correlation: u32) -> u64 {
+    u64::from(correlation >> INDEX_BITS) << 1 | 1
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_entry_is_found_until_overwritten_and_never_confused() {
+        let ring = Ring::new().unwrap();
+        let launch = Launch {
+            context: ContextId((1 << ContextId::BITS) - 1),
+            sample: Sample::unpack((1 << Sample::BITS) - 2),
+            probe_rate: ProbeRate::unpack(77),
+        };
+        for id in [0, 1, u32::MAX] {
+            let a_lap_later = id.wrapping_add(1 << INDEX_BITS);
+            assert_eq!(ring.get(id), None);
+            ring.insert(id, launch);
+            assert_eq!(ring.get(id), Some(Some(launch)));
+            assert_eq!(ring.get(id), Some(Some(launch)));
+            assert_eq!(ring.get(a_lap_later), None);
+            ring.skip(a_lap_later);
+            assert_eq!(ring.get(id), None);
+            assert_eq!(ring.get(a_lap_later), Some(None));
+        }
+    }
+}

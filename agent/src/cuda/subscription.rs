@@ -1,0 +1,322 @@
+//! Owns the CUPTI subscription and every change of its state, and knows which changes are safe.
+//!
+//! - Kernels, copies and memsets are always traced together. With kernels alone, CUPTI goes silent
+//!   on graphs that have copy nodes.
+//! - Tracing resumes inside a launch callback, in time for that launch.
+//! - Before API version 130001 a pause can deadlock, so there tracing never stops.
+//! - A graph replayed during a pause overwrites the times of its records that CUPTI still holds.
+//!   So a pause waits until CUPTI has returned every buffer with a wanted graph record in it.
+
+use std::path::PathBuf;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+use std::time::Duration;
+
+use cupti_sys::callback::{STATE_FATAL_ERROR, domain, resource};
+use cupti_sys::driver_api::{self, ApiKind};
+use cupti_sys::record::kind;
+use cupti_sys::{CallError, Callback, Cupti, LoadError, Subscriber, Version, result};
+use parking_lot::Mutex;
+
+use super::{Buffers, callbacks, graph_events, locate};
+use crate::log;
+use crate::session::Session;
+use crate::settings::{Mode, Settings};
+
+const OPERATION_KINDS: [u32; 3] = [kind::CONCURRENT_KERNEL, kind::MEMCPY, kind::MEMSET];
+/// A launch waits this long for another thread's switch, then goes ahead untraced.
+const MAX_SWITCH_WAIT: Duration = Duration::from_millis(100);
+
+#[derive(Debug, thiserror::Error)]
+pub enum AttachError {
+    #[error(
+        "no CUDA driver (libcuda.so) is loaded, so GPU work is not profiled; install the NVIDIA driver"
+    )]
+    NoDriver,
+    #[error(
+        "CUPTI was not found, so GPU work is not profiled; run `pip install {0}`, or set WARPLIGHT_CUPTI to its path"
+    )]
+    NoCupti(&'static str),
+    #[error(
+        "{0} cannot be used as CUPTI: {1}; GPU work is not profiled; set WARPLIGHT_CUPTI to a libcupti.so"
+    )]
+    Unusable(PathBuf, LoadError),
+    #[error("{0}, so GPU work is not profiled; {remedy}", remedy = remedy(.0))]
+    Refused(#[from] CallError),
+    #[error(
+        "there is no memory for our buffers, so GPU work is not profiled; raise the address-space limit"
+    )]
+    NoMemory,
+}
+
+fn remedy(error: &CallError) -> &'static str {
+    match error.code {
+        result::MULTIPLE_SUBSCRIBERS => {
+            "CUPTI allows one subscriber and another profiler is it: run one at a time"
+        }
+        result::NOT_INITIALIZED => {
+            "the driver may be missing or older than this CUPTI: set WARPLIGHT_CUPTI to one that fits it"
+        }
+        result::INSUFFICIENT_PRIVILEGES => {
+            "allow profiling for this user (NVreg_RestrictProfilingToAdminUsers=0)"
+        }
+        _ => "run `warplight doctor`",
+    }
+}
+
+pub struct Subscription {
+    pub cupti: Cupti,
+    pub path: PathBuf,
+    pub version: Version,
+    subscriber: Subscriber,
+    may_pause: bool,
+    /// Held during every change.
+    state: Mutex<State>,
+    /// Tracing is on, and no pause is under way.
+    tracing: AtomicBool,
+    broken: AtomicBool,
+    /// Wanted launches that are between their two callbacks.
+    launching: AtomicU32,
+    /// No wanted graph record is in a buffer with a later serial number than this. 0 if none.
+    last_graph_buffer: AtomicU64,
+    pause_wanted: AtomicBool,
+}
+
+#[derive(Default)]
+struct State {
+    activity_enabled: bool,
+    watching_launches: bool,
+}
+
+impl Subscription {
+    pub fn open(settings: &Settings, callback: Callback) -> Result<Self, AttachError> {
+        let (cupti, path) = load()?;
+        let version = cupti.version();
+        // After a refusal no call may follow: it would disturb the subscriber that is there.
+        let subscriber = cupti.subscribe(callback)?;
+        log::info(&format!(
+            "using {}, API version {}",
+            path.display(),
+            version.0
+        ));
+        let traces_for_good = settings.mode == Mode::Trace && settings.output.is_some();
+        Ok(Self {
+            cupti,
+            path,
+            version,
+            subscriber,
+            may_pause: version.can_pause() && !traces_for_good,
+            state: Mutex::default(),
+            tracing: AtomicBool::new(false),
+            broken: AtomicBool::new(false),
+            launching: AtomicU32::new(0),
+            last_graph_buffer: AtomicU64::new(0),
+            pause_wanted: AtomicBool::new(false),
+        })
+    }
+
+    /// The rest of attaching, once callbacks can find their tables.
+    pub fn prepare(&self, session: &Session, listened_to: bool) -> Result<(), CallError> {
+        let mut state = self.state.lock();
+        let outcome = (|| {
+            self.cupti.register_buffers(
+                callbacks::on_buffer_requested,
+                callbacks::on_buffer_completed,
+            )?;
+            // Graphs are watched even in standby: they are built once, and replayed for days.
+            graph_events::WATCHED
+                .into_iter()
+                .for_each(|id| self.watch(domain::RESOURCE, id, true));
+            self.watch_driver(|kind| kind == ApiKind::GraphUpdate, true);
+            self.watch(domain::STATE, STATE_FATAL_ERROR, true);
+            if session.keeps_timeline() {
+                self.watch(domain::RESOURCE, resource::CONTEXT_CREATED, true);
+                self.watch(domain::RESOURCE, resource::STREAM_CREATED, true);
+                self.watch_driver(|kind| kind == ApiKind::Synchronize, true);
+            }
+            if listened_to {
+                // Only the devices' names depend on it.
+                let _ = self.cupti.enable_activity(kind::DEVICE);
+                self.set_watching_launches(&mut state, true);
+                self.enable_activity(&mut state)?;
+            }
+            Ok(())
+        })();
+        if outcome.is_err() {
+            self.give_up();
+            let _ = self.cupti.unsubscribe(self.subscriber);
+        }
+        outcome
+    }
+
+    /// After this we make no more calls to CUPTI.
+    pub fn give_up(&self) {
+        self.broken.store(true, SeqCst);
+        self.tracing.store(false, SeqCst);
+    }
+
+    pub fn is_broken(&self) -> bool {
+        self.broken.load(Relaxed)
+    }
+
+    pub fn may_pause(&self) -> bool {
+        self.may_pause
+    }
+
+    pub fn watch_launches(&self) {
+        self.set_watching_launches(&mut self.state.lock(), true);
+    }
+
+    /// Returns to standby, if the last window has closed or never can.
+    pub fn stop_watching_launches(&self) {
+        if !(self.may_pause && self.tracing.load(SeqCst)) {
+            self.set_watching_launches(&mut self.state.lock(), false);
+        }
+    }
+
+    /// Makes sure that the calling thread's launch is traced. If so, [`Self::end_launch`] follows.
+    #[inline]
+    pub fn begin_launch(&self) -> bool {
+        if self.may_pause {
+            // Either a pause sees this count, or we see that it has cleared `tracing`.
+            self.launching.fetch_add(1, SeqCst);
+            self.pause_wanted.store(false, Relaxed);
+        }
+        let traced = self.tracing.load(SeqCst) || self.resume();
+        if !traced {
+            self.end_launch(None);
+        }
+        traced
+    }
+
+    /// `buffers` is given after a graph launch.
+    #[inline]
+    pub fn end_launch(&self, buffers: Option<&Buffers>) {
+        if self.may_pause {
+            if let Some(buffers) = buffers {
+                self.last_graph_buffer
+                    .fetch_max(buffers.latest_serial().max(1), SeqCst);
+            }
+            self.launching.fetch_sub(1, SeqCst);
+        }
+    }
+
+    /// Notes that launches are no longer wanted. Returns whether that is news to the worker.
+    #[inline]
+    pub fn want_pause(&self) -> bool {
+        self.may_pause
+            && self.tracing.load(Relaxed)
+            && !self.is_pause_wanted()
+            && !self.pause_wanted.swap(true, Relaxed)
+    }
+
+    #[inline]
+    pub fn is_pause_wanted(&self) -> bool {
+        self.pause_wanted.load(Relaxed)
+    }
+
+    /// Whether a pause is waiting for CUPTI to return buffers.
+    pub fn awaits_graph_records(&self) -> bool {
+        self.last_graph_buffer.load(SeqCst) != 0
+    }
+
+    /// Pauses if that is wanted and safe. If it is only wanted, it stays wanted.
+    pub fn try_pause(&self, buffers: &Buffers) {
+        let mut state = self.state.lock();
+        if !self.is_pause_wanted() || self.is_broken() {
+            return;
+        }
+        self.tracing.store(false, SeqCst);
+        let graphs_collected = || {
+            let last = self.last_graph_buffer.load(SeqCst);
+            buffers.oldest_held().is_none_or(|oldest| oldest > last)
+        };
+        if self.launching.load(SeqCst) > 0 || !graphs_collected() {
+            return self.tracing.store(state.activity_enabled, SeqCst);
+        }
+        for kind in OPERATION_KINDS.into_iter().chain([kind::PEER_MEMCPY]) {
+            // Tracing that stays on costs time, and its records are discarded.
+            let _ = self.cupti.disable_activity(kind);
+        }
+        state.activity_enabled = false;
+        self.last_graph_buffer.store(0, SeqCst);
+        self.pause_wanted.store(false, Relaxed);
+    }
+
+    #[cold]
+    fn resume(&self) -> bool {
+        let Some(mut state) = self
+            .state
+            .try_lock_for(MAX_SWITCH_WAIT)
+            .filter(|_| !self.is_broken())
+        else {
+            return false;
+        };
+        if let Err(error) = self.enable_activity(&mut state) {
+            self.give_up();
+            log::problem(AttachError::from(error).to_string());
+        }
+        state.activity_enabled
+    }
+
+    fn enable_activity(&self, state: &mut State) -> Result<(), CallError> {
+        if !state.activity_enabled {
+            OPERATION_KINDS
+                .into_iter()
+                .try_for_each(|kind| self.cupti.enable_activity(kind))?;
+            // Most versions imply it, and some refuse it.
+            let _ = self.cupti.enable_activity(kind::PEER_MEMCPY);
+            state.activity_enabled = true;
+        }
+        self.tracing.store(true, SeqCst);
+        Ok(())
+    }
+
+    fn set_watching_launches(&self, state: &mut State, watching: bool) {
+        if state.watching_launches != watching && !self.is_broken() {
+            state.watching_launches = watching;
+            self.watch_driver(
+                |kind| !matches!(kind, ApiKind::Synchronize | ApiKind::GraphUpdate),
+                watching,
+            );
+        }
+    }
+
+    /// Runtime calls are left alone: each makes a driver call, and watching both costs double.
+    fn watch_driver(&self, wanted: impl Fn(ApiKind) -> bool, watching: bool) {
+        for api in driver_api::ALL.iter().filter(|api| wanted(api.kind)) {
+            self.watch(domain::DRIVER_API, api.id, watching);
+        }
+    }
+
+    fn watch(&self, domain: u32, id: u32, watching: bool) {
+        // An older CUPTI refuses ids that it does not know, and its driver never uses them.
+        let _ = self
+            .cupti
+            .set_callback(self.subscriber, domain, id, watching);
+    }
+}
+
+fn load() -> Result<(Cupti, PathBuf), AttachError> {
+    // SAFETY: either a driver is loaded, or the user has vouched for this library.
+    let open = |path: PathBuf| match unsafe { Cupti::load(&path) } {
+        Ok(cupti) => Ok((cupti, path)),
+        Err(error) => Err(AttachError::Unusable(path, error)),
+    };
+    if let Some(path) = locate::chosen_by_user() {
+        return open(path);
+    }
+    let newest_cuda =
+        locate::newest_cuda_of(&locate::mapped_driver().ok_or(AttachError::NoDriver)?);
+    if let Some(path) = locate::search(newest_cuda) {
+        return open(path);
+    }
+    let package = match newest_cuda {
+        Some(11) => "nvidia-cuda-cupti-cu11",
+        Some(12) => "nvidia-cuda-cupti-cu12",
+        _ => "nvidia-cuda-cupti",
+    };
+    locate::sonames(newest_cuda)
+        .find_map(|(_, name)| open(name.into()).ok())
+        .ok_or(AttachError::NoCupti(package))
+}

@@ -1,0 +1,37 @@
+//! Fixed tables that cost memory only where they are used, and are never freed.
+
+use std::ptr::{self, NonNull};
+use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicU32, AtomicU64};
+
+/// # Safety
+/// All zeros is a valid value of the type, and it needs no more alignment than a page.
+pub unsafe trait Zeroable: Sync {}
+
+// SAFETY: an integer.
+unsafe impl Zeroable for AtomicU8 {}
+// SAFETY: an integer.
+unsafe impl Zeroable for AtomicU32 {}
+// SAFETY: an integer.
+unsafe impl Zeroable for AtomicU64 {}
+// SAFETY: zero is the null pointer.
+unsafe impl<T> Zeroable for AtomicPtr<T> {}
+
+pub fn zeroed<T: Zeroable>(count: usize) -> Option<&'static [T]> {
+    let start = reserve(count.checked_mul(size_of::<T>())?)?;
+    // SAFETY: the mapping is zeroed, large enough, page-aligned and permanent.
+    Some(unsafe { std::slice::from_raw_parts(start.cast().as_ptr(), count) })
+}
+
+/// Zeroed pages, straight from the kernel, so that the host's allocator is left alone.
+pub fn reserve(bytes: usize) -> Option<NonNull<u8>> {
+    let protection = libc::PROT_READ | libc::PROT_WRITE;
+    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+    // SAFETY: a new anonymous mapping touches nothing that exists.
+    let start = unsafe { libc::mmap(ptr::null_mut(), bytes, protection, flags, -1, 0) };
+    if start == libc::MAP_FAILED {
+        return None;
+    }
+    // SAFETY: the range is the mapping above. Huge pages would make sparse tables resident.
+    unsafe { libc::madvise(start, bytes, libc::MADV_NOHUGEPAGE) };
+    NonNull::new(start.cast())
+}

@@ -1,0 +1,101 @@
+//! Where frames go: a file, a collector, or both.
+//!
+//! Each destination has a thread that only writes, behind a bounded queue. One that stalls or fails
+//! loses frames, and is told how many operations they held; nothing else waits for it.
+
+mod file;
+mod socket;
+mod writer;
+
+use std::sync::Arc;
+
+use warplight_proto::encode_frame;
+use warplight_proto::v1::Frame;
+
+use crate::log;
+use crate::settings::Settings;
+use file::FileDestination;
+use socket::SocketDestination;
+use writer::{Loss, Packet, Writer};
+
+pub struct Outputs(Vec<Writer>);
+
+impl Outputs {
+    /// A destination that cannot be used is reported and left out.
+    pub fn open(settings: &Settings, file_stem: &str) -> Self {
+        let file = settings.output.clone().map(|directory| {
+            Writer::start(FileDestination::new(
+                directory,
+                file_stem.into(),
+                settings.max_output_bytes,
+            ))
+        });
+        let socket = settings
+            .collector
+            .clone()
+            .map(|path| Writer::start(SocketDestination::new(path)));
+        Self(
+            file.into_iter()
+                .chain(socket)
+                .filter_map(|writer| writer.map_err(log::problem).ok())
+                .collect(),
+        )
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Returns the frame's size.
+    pub fn send(&mut self, frame: &Frame, starts_segment: bool) -> usize {
+        let packet = Arc::new(Packet {
+            bytes: encode_frame(frame),
+            segment: frame.segment,
+            starts_segment,
+            worth: worth_of(frame),
+        });
+        self.0.iter_mut().for_each(|writer| writer.send(&packet));
+        packet.bytes.len()
+    }
+
+    /// Whether a destination cannot go on without fresh tables.
+    pub fn want_new_segment(&self) -> bool {
+        self.0.iter().any(Writer::wants_new_segment)
+    }
+
+    /// The writers have no standard error of their own.
+    pub fn report_problems(&self) {
+        self.0
+            .iter()
+            .filter_map(Writer::take_problem)
+            .for_each(log::problem);
+    }
+
+    /// Waits a bounded time for what is queued to be written.
+    pub fn close(mut self) {
+        self.0.iter_mut().for_each(Writer::close);
+        self.0.iter().for_each(Writer::wait_until_closed);
+        self.report_problems();
+    }
+}
+
+/// What is lost if the frame is.
+fn worth_of(frame: &Frame) -> Loss {
+    let operations = frame
+        .operations
+        .as_ref()
+        .map_or(0, |it| match it.weight.as_slice() {
+            [] => it.shape.len() as u64,
+            weights => weights.iter().copied().map(u64::from).sum(),
+        });
+    let calls = frame.calls.as_ref().map_or(0, |it| it.api.len());
+    let ranges = frame.ranges.as_ref().map_or(0, |it| it.label.len());
+    let (dropped, dropped_events) = frame
+        .losses
+        .as_ref()
+        .map_or((0, 0), |it| (it.dropped, it.dropped_events));
+    Loss {
+        operations: operations + dropped,
+        events: (calls + ranges) as u64 + dropped_events,
+    }
+}

@@ -1,0 +1,66 @@
+//! A collector's Unix socket. It carries what a file would, and starts afresh on each connection.
+
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use warplight_proto::stream_header;
+
+use super::writer::Destination;
+
+const FIRST_BACK_OFF: Duration = Duration::from_millis(250);
+const MAX_BACK_OFF: Duration = Duration::from_secs(8);
+const WRITE_TIMEOUT: Duration = Duration::from_secs(30);
+
+pub struct SocketDestination {
+    path: PathBuf,
+    stream: Option<UnixStream>,
+    next_attempt: Instant,
+    back_off: Duration,
+}
+
+impl SocketDestination {
+    pub fn new(path: PathBuf) -> Self {
+        Self {
+            path,
+            stream: None,
+            next_attempt: Instant::now(),
+            back_off: FIRST_BACK_OFF,
+        }
+    }
+
+    fn connect(&mut self) -> io::Result<UnixStream> {
+        if Instant::now() < self.next_attempt {
+            return Err(ErrorKind::NotConnected.into());
+        }
+        self.next_attempt = Instant::now() + self.back_off;
+        self.back_off = MAX_BACK_OFF.min(2 * self.back_off);
+        let mut stream = UnixStream::connect(&self.path)?;
+        stream.set_write_timeout(Some(WRITE_TIMEOUT))?;
+        stream.write_all(&stream_header())?;
+        self.back_off = FIRST_BACK_OFF;
+        Ok(stream)
+    }
+}
+
+impl Destination for SocketDestination {
+    /// The collector may start later.
+    fn open(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn write(&mut self, frame: &[u8], _starts_segment: bool) -> io::Result<()> {
+        let mut stream = self.stream.take().map_or_else(|| self.connect(), Ok)?;
+        stream.write_all(frame)?;
+        self.stream = Some(stream);
+        Ok(())
+    }
+
+    fn explain(&self, error: &io::Error) -> String {
+        format!(
+            "cannot reach the collector at {}: {error}; start one there, and the agent will connect to it",
+            self.path.display()
+        )
+    }
+}

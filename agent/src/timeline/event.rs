@@ -1,0 +1,97 @@
+//! Timeline events, and their form in a queue: four words.
+
+use warplight_proto::v1::RangeKind;
+
+use crate::tables::contexts::ContextId;
+use crate::tables::domains::DomainId;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Event {
+    Call(Call),
+    Open(Opening),
+    /// `key` is that of the opening: this thread's own for a pop, anyone's for an end.
+    Close {
+        kind: RangeKind,
+        key: u64,
+        time_ns: u64,
+    },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Call {
+    pub api: u16,
+    pub result: u16,
+    pub captured: bool,
+    pub correlation: u32,
+    pub context: ContextId,
+    pub start_ns: u64,
+    pub end_ns: u64,
+}
+
+/// A push, a start or a mark.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Opening {
+    pub kind: RangeKind,
+    pub key: u64,
+    pub name: u32,
+    pub domain: DomainId,
+    pub time_ns: u64,
+}
+
+const CALL: u64 = 0;
+const OPEN: u64 = 1;
+const CLOSE: u64 = 2;
+
+impl Event {
+    /// The top 16 bits of the first word are left for the queue.
+    #[inline]
+    pub fn pack(self) -> [u64; 4] {
+        let head = |tag: u64, small: u64, low: u16, high: u16| {
+            tag | small << 8 | u64::from(low) << 16 | u64::from(high) << 32
+        };
+        match self {
+            Self::Call(call) => [
+                head(CALL, call.captured.into(), call.api, call.result),
+                u64::from(call.correlation) | u64::from(call.context.0) << 32,
+                call.start_ns,
+                call.end_ns,
+            ],
+            Self::Open(it) => [
+                head(OPEN, it.kind as u64, it.domain.0, 0),
+                it.key,
+                it.time_ns,
+                it.name.into(),
+            ],
+            Self::Close { kind, key, time_ns } => [head(CLOSE, kind as u64, 0, 0), key, time_ns, 0],
+        }
+    }
+
+    pub fn unpack([head, first, time_ns, last]: [u64; 4]) -> Option<Self> {
+        let (small, low, high) = ((head >> 8) as u8, (head >> 16) as u16, (head >> 32) as u16);
+        let kind = || RangeKind::try_from(i32::from(small)).ok();
+        match head & 0xFF {
+            CALL => Some(Self::Call(Call {
+                api: low,
+                result: high,
+                captured: small != 0,
+                correlation: first as u32,
+                context: ContextId((first >> 32) as u32),
+                start_ns: time_ns,
+                end_ns: last,
+            })),
+            OPEN => Some(Self::Open(Opening {
+                kind: kind()?,
+                key: first,
+                name: last as u32,
+                domain: DomainId(low),
+                time_ns,
+            })),
+            CLOSE => Some(Self::Close {
+                kind: kind()?,
+                key: first,
+                time_ns,
+            }),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,240 @@
+//! A lock-free queue from one thread to the worker: a chain of small chunks from a shared pool.
+//!
+//! A ring for each thread would have to be large enough for the busiest, times thousands of
+//! threads. With a pool, an idle thread holds one chunk and a busy one can have them all.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU32, AtomicU64};
+
+use crossbeam::queue::ArrayQueue;
+
+use crate::os::memory::{self, Zeroable};
+
+const CHUNKS: u32 = 4096;
+const CHUNK_WORDS: usize = 511;
+const EVENT_WORDS: usize = 4;
+const EXTRA_WORDS_SHIFT: u32 = 48;
+/// The worker is woken each time this many more chunks are in use.
+const WAKE_EVERY_CHUNKS: u32 = CHUNKS / 8;
+
+/// Chunks are numbered from 1, and 0 is none.
+struct Chunk {
+    len: AtomicU32,
+    /// Once this is set, `len` is final.
+    next: AtomicU32,
+    words: [AtomicU64; CHUNK_WORDS],
+}
+
+// SAFETY: only atomics, for which zero is valid.
+unsafe impl Zeroable for Chunk {}
+
+pub struct ChunkPool {
+    chunks: &'static [Chunk],
+    returned: ArrayQueue<u32>,
+    /// Chunks past this many have never been touched, and cost no memory.
+    ever_used: AtomicU32,
+    in_use: AtomicU32,
+}
+
+impl ChunkPool {
+    pub fn new() -> Option<Self> {
+        Some(Self {
+            chunks: memory::zeroed(CHUNKS as usize)?,
+            returned: ArrayQueue::new(CHUNKS as usize),
+            ever_used: AtomicU32::new(0),
+            in_use: AtomicU32::new(0),
+        })
+    }
+
+    fn get(&self, number: u32) -> Option<&'static Chunk> {
+        self.chunks.get((number as usize).checked_sub(1)?)
+    }
+
+    fn take(&self) -> Option<u32> {
+        let grow = |used| (used < CHUNKS).then_some(used + 1);
+        let fresh = || Some(self.ever_used.fetch_update(Relaxed, Relaxed, grow).ok()? + 1);
+        self.returned.pop().or_else(fresh)
+    }
+
+    fn give_back(&self, number: u32) {
+        if let Some(chunk) = self.get(number) {
+            chunk.len.store(0, Relaxed);
+            chunk.next.store(0, Relaxed);
+            self.in_use.fetch_sub(1, Relaxed);
+            // It has room for every chunk.
+            let _ = self.returned.push(number);
+        }
+    }
+}
+
+/// Where the worker finds a thread's first chunk.
+#[derive(Default)]
+pub struct QueueHead(AtomicU32);
+
+#[derive(Default)]
+pub struct Producer {
+    chunk: Option<&'static Chunk>,
+    len: usize,
+}
+
+impl Producer {
+    /// Returns whether there was room. Calls `wake` when the pool is filling up.
+    #[inline]
+    pub fn push(
+        &mut self,
+        pool: &ChunkPool,
+        head: &QueueHead,
+        mut event: [u64; EVENT_WORDS],
+        extras: &[u8],
+        wake: impl FnOnce(),
+    ) -> bool {
+        let extra_words = extras.len().div_ceil(8);
+        let words = EVENT_WORDS + extra_words;
+        let with_room = self.chunk.filter(|_| self.len + words <= CHUNK_WORDS);
+        let Some(chunk) = with_room.or_else(|| self.advance(pool, head, wake)) else {
+            return false;
+        };
+        let Some((for_event, for_extras)) = chunk
+            .words
+            .get(self.len..self.len + words)
+            .and_then(|free| free.split_first_chunk::<EVENT_WORDS>())
+        else {
+            return false;
+        };
+        event[0] |= (extra_words as u64) << EXTRA_WORDS_SHIFT;
+        for (slot, word) in for_event.iter().zip(event) {
+            slot.store(word, Relaxed);
+        }
+        for (slot, bytes) in for_extras.iter().zip(extras.chunks(8)) {
+            slot.store(
+                bytes
+                    .iter()
+                    .rfold(0, |word, &byte| word << 8 | u64::from(byte)),
+                Relaxed,
+            );
+        }
+        self.len += words;
+        chunk.len.store(self.len as u32, Release);
+        true
+    }
+
+    #[cold]
+    fn advance(
+        &mut self,
+        pool: &ChunkPool,
+        head: &QueueHead,
+        wake: impl FnOnce(),
+    ) -> Option<&'static Chunk> {
+        let number = pool.take()?;
+        let in_use = pool.in_use.fetch_add(1, Relaxed) + 1;
+        self.chunk
+            .map_or(&head.0, |chunk| &chunk.next)
+            .store(number, Release);
+        *self = Self {
+            chunk: pool.get(number),
+            len: 0,
+        };
+        if in_use.is_multiple_of(WAKE_EVERY_CHUNKS) {
+            wake();
+        }
+        self.chunk
+    }
+}
+
+#[derive(Default)]
+pub struct Consumer {
+    chunk: u32,
+    position: usize,
+    extras: Vec<u8>,
+}
+
+impl Consumer {
+    /// Hands over the events queued so far. It stops after a poolful, so that a thread that keeps
+    /// pushing cannot keep the worker.
+    pub fn drain(
+        &mut self,
+        pool: &ChunkPool,
+        head: &QueueHead,
+        mut each: impl FnMut([u64; EVENT_WORDS], &[u8]),
+    ) {
+        if self.chunk == 0 {
+            self.chunk = head.0.swap(0, Acquire);
+        }
+        for _ in 0..CHUNKS {
+            let Some(chunk) = pool.get(self.chunk) else {
+                return;
+            };
+            let next = chunk.next.load(Acquire);
+            let len = chunk.len.load(Acquire) as usize;
+            let mut unread = chunk.words.get(self.position..len).unwrap_or_default();
+            while let Some((event, rest)) = unread.split_first_chunk::<EVENT_WORDS>() {
+                let event = event.each_ref().map(|word| word.load(Relaxed));
+                let extra_words = (event[0] >> EXTRA_WORDS_SHIFT) as usize;
+                let (extras, rest) = rest.split_at_checked(extra_words).unwrap_or_default();
+                self.extras.clear();
+                self.extras.extend(
+                    extras
+                        .iter()
+                        .flat_map(|word| word.load(Relaxed).to_le_bytes()),
+                );
+                each(event, &self.extras);
+                unread = rest;
+            }
+            self.position = len;
+            if next == 0 {
+                return;
+            }
+            pool.give_back(self.chunk);
+            (self.chunk, self.position) = (next, 0);
+        }
+    }
+
+    /// Gives back the last chunk of a drained queue whose thread has exited.
+    pub fn close(self, pool: &ChunkPool) {
+        pool.give_back(self.chunk);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn events_cross_threads_whole_and_in_order() {
+        const EVENTS: u64 = 300_000;
+        let extras_of = |n: u64| vec![n as u8 | 1; (n % 5 * 8) as usize];
+        let (pool, head) = (ChunkPool::new().unwrap(), QueueHead::default());
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                let mut producer = Producer::default();
+                for n in 0..EVENTS {
+                    while !producer.push(&pool, &head, [0, n, !n, n], &extras_of(n), || {}) {}
+                }
+            });
+            let (mut consumer, mut expected) = (Consumer::default(), 0);
+            while expected < EVENTS {
+                consumer.drain(&pool, &head, |event, extras| {
+                    assert_eq!(event[1..], [expected, !expected, expected]);
+                    assert_eq!(extras, extras_of(expected));
+                    expected += 1;
+                });
+            }
+            consumer.close(&pool);
+        });
+        assert_eq!(pool.in_use.load(Relaxed), 0);
+    }
+
+    #[test]
+    fn a_full_pool_refuses_until_it_is_drained() {
+        let (pool, head) = (ChunkPool::new().unwrap(), QueueHead::default());
+        let mut producer = Producer::default();
+        let mut push = || producer.push(&pool, &head, [0; 4], &[], || {});
+        let accepted = std::iter::repeat_with(&mut push)
+            .take_while(|&fits| fits)
+            .count();
+        let mut drained = 0;
+        Consumer::default().drain(&pool, &head, |_, _| drained += 1);
+        assert_eq!(drained, accepted);
+        assert!(push());
+    }
+}

@@ -1,0 +1,95 @@
+//! What a recording says of its process.
+
+use cupti_sys::record;
+use warplight_proto::v1::{self, Device, Process};
+
+use crate::cuda::Subscription;
+use crate::os;
+use crate::settings::{self, Mode, Settings};
+
+const RANK_VARIABLES: [&str; 5] = [
+    "RANK",
+    "OMPI_COMM_WORLD_RANK",
+    "PMIX_RANK",
+    "PMI_RANK",
+    "SLURM_PROCID",
+];
+const MAX_DEVICES: usize = 256;
+
+pub struct Identity {
+    process: Process,
+    changed: bool,
+}
+
+impl Identity {
+    pub fn new(settings: &Settings) -> Self {
+        let executable = std::env::current_exe().unwrap_or_default();
+        let mode = if settings.mode == Mode::Trace {
+            v1::Mode::Trace
+        } else {
+            v1::Mode::Sample
+        };
+        let process = Process {
+            pid: std::process::id(),
+            host: os::host_name(),
+            name: executable
+                .file_name()
+                .unwrap_or_default()
+                .to_string_lossy()
+                .into(),
+            instance: os::random(),
+            start_ns: os::now_ns(),
+            mode: mode.into(),
+            agent_version: env!("CARGO_PKG_VERSION").into(),
+            rank: RANK_VARIABLES
+                .into_iter()
+                .find_map(|name| settings::text(name)?.parse().ok()),
+            ..Process::default()
+        };
+        Self {
+            process,
+            changed: true,
+        }
+    }
+
+    pub fn file_stem(&self) -> String {
+        let Process {
+            host,
+            pid,
+            instance,
+            ..
+        } = &self.process;
+        let host = host.replace(|it: char| !it.is_ascii_alphanumeric() && it != '-', "_");
+        format!("{host}-{pid}-{instance:016x}")
+    }
+
+    pub fn note_cupti(&mut self, subscription: &Subscription) {
+        if self.process.cupti_path.is_empty() {
+            self.process.cupti_path = subscription.path.to_string_lossy().into();
+            self.process.cupti_version = subscription.version.0;
+            self.changed = true;
+        }
+    }
+
+    pub fn note_device(&mut self, device: &record::Device, name: &[u8]) {
+        let devices = &mut self.process.devices;
+        if devices.len() < MAX_DEVICES && devices.iter().all(|known| known.id != device.id) {
+            let [compute_major, compute_minor] = device.compute;
+            devices.push(Device {
+                id: device.id,
+                name: String::from_utf8_lossy(name).into(),
+                uuid: device.uuid.to_vec(),
+                multiprocessors: device.multiprocessors,
+                memory_bytes: device.memory_bytes,
+                compute_major,
+                compute_minor,
+            });
+            self.changed = true;
+        }
+    }
+
+    /// The message, if it has changed or is wanted anyway.
+    pub fn take(&mut self, anyway: bool) -> Option<Process> {
+        (std::mem::take(&mut self.changed) || anyway).then(|| self.process.clone())
+    }
+}

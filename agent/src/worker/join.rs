@@ -1,0 +1,139 @@
+//! Joins CUPTI's records to the launches and graph nodes that they came from.
+
+use std::ffi::c_char;
+use std::sync::atomic::Ordering::Relaxed;
+
+use cupti_sys::record::{Operation, Record, Work};
+
+use super::frame_builder::{FrameBuilder, JoinedOperation};
+use crate::anomaly;
+use crate::cuda::{Cuda, Launch, NodeId};
+use crate::probes::Emitter;
+use crate::sampling::{Controller, Sample};
+use crate::session::Session;
+use crate::settings::{Mode, Settings};
+use crate::tables::contexts::ContextId;
+use crate::tables::paths::PathId;
+
+const MAX_KERNEL_NAME_BYTES: usize = 64 << 10;
+
+pub struct Joiner {
+    /// Only in sample mode.
+    pub controller: Option<Controller>,
+    /// Bytes of records since the field was last taken.
+    pub record_bytes: usize,
+    probes: Emitter,
+}
+
+impl Joiner {
+    pub fn new(settings: &Settings) -> Self {
+        Self {
+            controller: (settings.mode == Mode::Sample).then(|| Controller::new(settings.budget)),
+            record_bytes: 0,
+            probes: Emitter::new(settings.scale_probe_durations),
+        }
+    }
+
+    pub fn drain(&mut self, session: &Session, cuda: &Cuda, frames: &mut FrameBuilder) {
+        frames.identity.note_cupti(&cuda.subscription);
+        cuda.buffers.drain(|buffer| {
+            self.record_bytes += buffer.len();
+            // SAFETY: this CUPTI completed the buffer.
+            for raw in unsafe { cuda.subscription.cupti.records(buffer) } {
+                match Record::parse(raw) {
+                    Some(Record::Operation(operation)) => {
+                        self.join(session, cuda, &operation, raw, frames)
+                    }
+                    // SAFETY: the address is from a record.
+                    Some(Record::Device(device)) => frames
+                        .identity
+                        .note_device(&device, unsafe { name_at(device.name) }),
+                    None => {}
+                }
+            }
+            self.probes.finish_batch();
+        });
+    }
+
+    #[inline]
+    fn join(
+        &mut self,
+        session: &Session,
+        cuda: &Cuda,
+        operation: &Operation,
+        raw: &[u8],
+        frames: &mut FrameBuilder,
+    ) {
+        let in_graph = operation.graph_node != 0 || operation.graph != 0;
+        let launch = match cuda.ring.get(operation.correlation) {
+            Some(Some(launch)) => launch,
+            // A pause may have falsified its time, and nothing says whether it was wanted.
+            None if in_graph && cuda.subscription.may_pause() => {
+                session.dropped_operations.fetch_add(1, Relaxed);
+                return;
+            }
+            None if cuda.sampler.is_on() => Launch {
+                context: ContextId::UNATTRIBUTED,
+                sample: Sample::CERTAIN,
+                probe_rate: None,
+            },
+            _ => {
+                return self
+                    .controller
+                    .iter_mut()
+                    .for_each(Controller::saw_unwanted_operation);
+            }
+        };
+        let captured = if in_graph {
+            captured_path(cuda, operation)
+        } else {
+            PathId::ROOT
+        };
+        if let Some(controller) = &mut self.controller {
+            let duration_ns = if operation.has_valid_time() {
+                operation.end - operation.start
+            } else {
+                0
+            };
+            controller.saw_operation(launch.sample, operation.correlation, in_graph, duration_ns);
+        }
+        self.probes.emit(operation, raw, &launch, captured);
+        let name = match operation.work {
+            // SAFETY: the address is from a record.
+            Work::Kernel { name, .. } => unsafe { name_at(name) },
+            _ => &[],
+        };
+        frames.add_operation(&JoinedOperation {
+            operation,
+            name,
+            context: launch.context,
+            captured,
+            weight: launch.sample.weight(),
+            window: cuda.sampler.window_number(launch.sample),
+        });
+    }
+}
+
+fn captured_path(cuda: &Cuda, operation: &Operation) -> PathId {
+    let path = cuda
+        .graphs
+        .lock()
+        .path(NodeId(operation.graph_node), operation.correlation);
+    path.unwrap_or_else(|| {
+        anomaly::UNKNOWN_GRAPH_NODE.count();
+        PathId::ROOT
+    })
+}
+
+/// Read afresh for each record: CUPTI reuses an address once its module is unloaded.
+///
+/// # Safety
+/// `address` is 0 or a name in one of CUPTI's records.
+unsafe fn name_at<'a>(address: usize) -> &'a [u8] {
+    let text = address as *const c_char;
+    if text.is_null() {
+        return b"[unknown]";
+    }
+    // SAFETY: CUPTI keeps its names alive and terminated.
+    unsafe { std::slice::from_raw_parts(text.cast(), libc::strnlen(text, MAX_KERNEL_NAME_BYTES)) }
+}

@@ -1,0 +1,163 @@
+//! The one thread that flushes CUPTI, joins its records to their launches, and builds frames.
+
+mod frame_builder;
+mod handle;
+mod identity;
+mod join;
+mod segment;
+mod steering;
+mod timeline_reader;
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use cupti_sys::Flush;
+
+pub use handle::WorkerHandle;
+
+use crate::cuda::{self, Cuda};
+use crate::output::Outputs;
+use crate::session::Session;
+use crate::{anomaly, log};
+use frame_builder::FrameBuilder;
+use join::Joiner;
+use steering::Steering;
+use timeline_reader::TimelineReader;
+
+const TICK: Duration = Duration::from_millis(100);
+/// While a window waits to close, we look again after this long, and then ever less often.
+const FIRST_PAUSE_RETRY: Duration = Duration::from_micros(200);
+const FRAME_PERIOD: Duration = Duration::from_millis(400);
+
+struct Worker {
+    session: &'static Session,
+    frames: FrameBuilder,
+    timeline: TimelineReader,
+    joiner: Joiner,
+    steering: Steering,
+    last_frame: Instant,
+    last_flush: Instant,
+    /// The buffer that CUPTI has held the longest, and since when it has been that.
+    oldest_buffer: Option<(u64, Instant)>,
+}
+
+fn run(session: &'static Session, outputs: Outputs, identity: identity::Identity) {
+    let mut worker = Worker {
+        session,
+        frames: FrameBuilder::new(session, outputs, identity),
+        timeline: TimelineReader::default(),
+        joiner: Joiner::new(&session.settings),
+        steering: Steering::new(),
+        last_frame: Instant::now(),
+        last_flush: Instant::now(),
+        oldest_buffer: None,
+    };
+    let mut pause_retry = FIRST_PAUSE_RETRY;
+    worker.frames.send();
+    while !session.worker.is_finishing() && Session::current().is_some() {
+        if worker
+            .cuda()
+            .is_some_and(|cuda| cuda.subscription.is_pause_wanted())
+        {
+            std::thread::park_timeout(pause_retry);
+            pause_retry = pause_retry.mul_f32(1.25).min(TICK);
+        } else {
+            std::thread::park_timeout(TICK.saturating_sub(worker.last_flush.elapsed()));
+            pause_retry = FIRST_PAUSE_RETRY;
+        }
+        worker.turn();
+    }
+    worker.finish();
+}
+
+impl Worker {
+    fn cuda(&self) -> Option<&'static Cuda> {
+        cuda::get().filter(|cuda| self.session.worker.has_cuda() && !cuda.subscription.is_broken())
+    }
+
+    fn turn(&mut self) {
+        let cuda = self.cuda();
+        if let Some(Cuda {
+            subscription,
+            buffers,
+            ..
+        }) = cuda.filter(|it| it.subscription.is_pause_wanted())
+        {
+            // An eager window closes without a flush, which would only delay it.
+            if !subscription.awaits_graph_records() {
+                subscription.try_pause(buffers);
+                if self.last_flush.elapsed() < TICK {
+                    return;
+                }
+            }
+        }
+        let flush = cuda.map_or(Flush::Finished, |cuda| self.choose_flush(cuda));
+        self.collect(flush);
+        if let Some(cuda) = cuda {
+            self.steering.steer(
+                cuda,
+                &mut self.joiner,
+                &mut self.timeline,
+                self.frames.has_output(),
+            );
+        }
+        if self.last_frame.elapsed() >= FRAME_PERIOD {
+            self.last_frame = Instant::now();
+            self.frames.send();
+        }
+    }
+
+    fn collect(&mut self, flush: Flush) {
+        self.last_flush = Instant::now();
+        if let Some(Cuda {
+            subscription,
+            buffers,
+            ..
+        }) = self.cuda()
+        {
+            // A failed flush leaves its records for the next.
+            let _ = subscription.cupti.flush(flush);
+            subscription.try_pause(buffers);
+            let dropped = subscription.cupti.take_dropped_records().unwrap_or(0);
+            self.session
+                .dropped_operations
+                .fetch_add(dropped as u64, Relaxed);
+        }
+        // Calls go first, so that a reader meets a launch before its work.
+        self.timeline.drain(self.session, &mut self.frames);
+        if let Some(cuda) = cuda::get() {
+            self.joiner.drain(self.session, cuda, &mut self.frames);
+        }
+    }
+
+    /// A forced flush costs unfinished work its times, so it is kept for a kernel that never ends.
+    fn choose_flush(&mut self, cuda: &Cuda) -> Flush {
+        let oldest = cuda.buffers.oldest_held();
+        if oldest != self.oldest_buffer.map(|(serial, _)| serial) {
+            self.oldest_buffer = oldest.map(|serial| (serial, Instant::now()));
+        }
+        let limit = self.session.settings.stall_limit;
+        if self
+            .oldest_buffer
+            .take_if(|(_, since)| since.elapsed() > limit)
+            .is_none()
+        {
+            return Flush::Finished;
+        }
+        anomaly::FORCED_FLUSH.count();
+        log::notice(format!(
+            "GPU work was unfinished after {limit:?}, so it is counted without a time; WARPLIGHT_STALL_SECONDS sets how long to wait"
+        ));
+        Flush::Forced
+    }
+
+    fn finish(mut self) {
+        // After a panic, or without a launch, CUPTI is best left alone.
+        if Session::current().is_some() {
+            self.collect(Flush::Forced);
+        }
+        self.timeline.close_all(&mut self.frames);
+        self.frames.finish();
+        self.session.worker.announce_finished();
+    }
+}
