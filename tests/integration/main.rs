@@ -7,5 +7,6 @@ mod read_recording;
 mod record;
 mod report;
 mod simulator;
+mod stacks;
 mod symbols;
 pub mod tools;
