@@ -43,6 +43,11 @@ impl Filter {
         *self == Self::default()
     }
 
+    /// Whether it can drop an operation and keep those around it on the same device.
+    pub fn selects_by_name(&self) -> bool {
+        !self.ranges.is_empty() || !self.kernels.is_empty()
+    }
+
     /// Like [`read::read`], with only what passes reaching `sink`.
     pub fn read(&self, path: &Path, sink: &mut dyn Sink) -> Result<Profile> {
         if self.from.zip(self.to).is_some_and(|(from, to)| from >= to) {

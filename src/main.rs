@@ -9,6 +9,7 @@ mod embedded_agent;
 mod error;
 mod export;
 mod filter;
+mod idle;
 mod model;
 mod nsys_schema;
 mod read;

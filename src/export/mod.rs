@@ -1,10 +1,16 @@
 //! The `export` command. A format is a variant of [`Format`] and a function that reads a
 //! [`Source`] and fills an [`Output`].
 
+mod chrome;
+mod extent;
 mod folded;
+mod html;
 mod nsys_sqlite;
 mod output;
+mod perfetto;
+pub mod pprof;
 mod source;
+mod timeline;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -35,6 +41,14 @@ pub struct Args {
 enum Format {
     /// One stack a line, for flame graph tools
     Folded,
+    /// For `go tool pprof`, Parca and Pyroscope
+    Pprof,
+    /// A timeline for Perfetto
+    Perfetto,
+    /// A timeline in JSON, as torch.profiler writes it
+    Chrome,
+    /// A report in one page, which needs no network
+    Html,
     /// SQLite as Nsight Systems exports it, for `nsys stats`
     NsysSqlite,
 }
@@ -48,6 +62,10 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let output = Output::create(&args.output, source.path())?;
     match args.format {
         Format::Folded => folded::export(source, &output, args.labels)?,
+        Format::Pprof => pprof::export(source, &output)?,
+        Format::Perfetto => perfetto::export(source, &output)?,
+        Format::Chrome => chrome::export(source, &output)?,
+        Format::Html => html::export(source, &output)?,
         Format::NsysSqlite => nsys_sqlite::export(source, &output)?,
     }
     output.commit()?;

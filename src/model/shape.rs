@@ -65,6 +65,24 @@ impl MemoryCopy {
         "Unified Device-to-Device",
     ];
 
+    /// Kineto's, which does not tell unified copies apart.
+    pub const ABBREVIATIONS: [&str; 14] = [
+        "<unknown>",
+        "HtoD",
+        "DtoH",
+        "HtoA",
+        "AtoH",
+        "AtoA",
+        "AtoD",
+        "DtoA",
+        "DtoD",
+        "HtoH",
+        "PtoP",
+        "HtoD",
+        "DtoH",
+        "DtoD",
+    ];
+
     pub fn direction(&self) -> &'static str {
         Self::DIRECTIONS
             .get(self.kind as usize)

@@ -9,6 +9,7 @@ use serde::ser::{SerializeMap, Serializer};
 use super::measures::measures;
 use super::unfinished::Unfinished;
 use super::{Report, Stats, Value};
+use crate::idle::Idle;
 
 #[derive(Serialize)]
 struct Document<'a> {
@@ -20,6 +21,7 @@ struct Document<'a> {
     anomalies: &'a BTreeMap<String, u64>,
     whole_graphs: bool,
     unfinished: &'a Unfinished,
+    idle: &'a Idle,
     processes: Vec<Process<'a>>,
     warnings: &'a [String],
 }
@@ -109,6 +111,7 @@ pub fn write(out: &mut dyn Write, report: &Report) -> io::Result<()> {
         anomalies: &profile.losses.anomalies,
         whole_graphs: profile.whole_graphs,
         unfinished: &report.unfinished,
+        idle: &report.idle,
         processes: processes.collect(),
         warnings: &profile.warnings,
     };

@@ -45,11 +45,11 @@ fn label_only<S: serde::Serializer>(label: &str, _: &ProcessId, out: S) -> Resul
 
 /// The ids that stand for a row until names are final. Those not grouped by stay at the default.
 #[derive(Default, Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct Group {
-    shape: ShapeId,
-    path: PathId,
+pub struct Group {
+    pub shape: ShapeId,
+    pub path: PathId,
+    pub stack: StackId,
     span: PathId,
-    stack: StackId,
     process: ProcessId,
     device: u32,
     stream: u32,

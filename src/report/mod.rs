@@ -19,10 +19,12 @@ use std::process::ExitCode;
 
 use crate::error::Result;
 use crate::filter::Filter;
+use crate::idle::{self, Idle};
 use crate::model::Profile;
 use crate::terminal;
-pub use key::{Key, Value};
-pub use stats::Stats;
+pub use key::{Group, Key, Value};
+pub use measures::measures;
+pub use stats::{Stats, fraction};
 pub use summary::{Aggregator, Row, Summary};
 use unfinished::Unfinished;
 
@@ -56,6 +58,7 @@ struct Report {
     profile: Profile,
     summary: Summary,
     unfinished: Unfinished,
+    idle: Idle,
     estimated: bool,
     /// Sentences about what was lost or noticed.
     remarks: Vec<String>,
@@ -86,7 +89,9 @@ pub fn print_table(input: &Path, keys: &[Key]) -> Result<()> {
 impl Report {
     fn read(input: &Path, keys: &[Key], filter: &Filter) -> Result<Self> {
         let mut aggregator = Aggregator::new(keys);
-        let mut profile = filter.read(input, &mut aggregator)?;
+        let mut analysis = idle::Analysis::new(filter);
+        let mut profile = filter.read(input, &mut (&mut aggregator, &mut analysis))?;
+        let idle = analysis.finish(&profile);
         let summary = aggregator.finish(&profile.catalog);
         let unfinished = unfinished::find(input, &mut profile, filter)?;
         let mut remarks = remarks::remarks(&profile, &summary.total);
@@ -96,6 +101,7 @@ impl Report {
             profile,
             summary,
             unfinished,
+            idle,
             remarks,
         })
     }

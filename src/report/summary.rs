@@ -37,6 +37,11 @@ impl Aggregator {
         }
     }
 
+    /// The sums so far, by id. Two groups can turn out to have the same names.
+    pub fn groups(&self) -> impl Iterator<Item = (&Group, &Stats)> {
+        self.groups.iter()
+    }
+
     /// Names the rows, and merges those whose names turn out equal.
     pub fn finish(self, catalog: &Catalog) -> Summary {
         let mut named = IndexMap::<Vec<Value>, Stats, FxBuildHasher>::default();

@@ -26,7 +26,8 @@ pub fn write(out: &mut dyn Write, report: &Report) -> io::Result<()> {
     for remark in &report.remarks {
         writeln!(out, "{}", safe(remark))?;
     }
-    write_unfinished(out, &report.unfinished)
+    write_unfinished(out, &report.unfinished)?;
+    crate::idle::table::write(out, &report.idle)
 }
 
 /// Each column's heading and text.

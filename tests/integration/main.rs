@@ -1,7 +1,9 @@
 //! End-to-end tests, one module per subject.
 
+mod export;
 mod filter;
 pub mod harness;
+mod idle;
 mod layouts;
 mod read_recording;
 mod record;

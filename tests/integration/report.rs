@@ -55,6 +55,8 @@ share    total  count     mean      p50      p99  range
 10.0%  1.00 µs      1  1.00 µs  1.00 µs  1.00 µs  [no range]
 
 6 GPU operations took 10.0 µs
+
+GPU 0 was busy for 100.0% of 3.00 µs
 "
     );
 }

@@ -113,11 +113,6 @@ fn nanoseconds(microseconds: &str) -> Option<i128> {
     Some(i128::from(whole.parse::<u64>().ok()?) * 1000 + i128::from(ten_thousandths + 5) / 10)
 }
 
-/// The kinds of copy as Kineto spells them, by CUPTI's numbers.
-const COPY_KINDS: [&str; 11] = [
-    "", "HtoD", "DtoH", "HtoA", "AtoH", "AtoA", "AtoD", "DtoA", "DtoD", "HtoH", "PtoP",
-];
-
 /// Reads `Memcpy HtoD (Pinned -> Device)` or `Memset (Device)`.
 pub fn describe_transfer(name: &str) -> MemoryCopy {
     let (title, memories) = name.split_once('(').unwrap_or((name, ""));
@@ -126,7 +121,7 @@ pub fn describe_transfer(name: &str) -> MemoryCopy {
         memory_to_cupti(kind.map(|kind| kind as i64))
     });
     let direction = title.split_whitespace().nth(1).unwrap_or_default();
-    let kind = COPY_KINDS.iter().position(|&kind| kind == direction);
+    let kind = (MemoryCopy::ABBREVIATIONS.iter()).position(|&kind| kind == direction);
     MemoryCopy {
         kind: kind.unwrap_or(0) as u32,
         source_memory: memories.next().unwrap_or(0),

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
-use warplight_proto::v1::{self, Frame};
+use warplight_proto::v1::{self, Frame, payload_field::Value as Payload};
 use warplight_proto::{encode_frame, stream_header};
 
 use super::warplight;
@@ -23,6 +23,8 @@ pub struct Work<'a> {
     pub at_ns: Option<u64>,
     pub duration_ns: u64,
     pub correlation: u32,
+    /// For a call or a range.
+    pub thread: u32,
     pub queue: v1::Queue,
     /// Its id and path are filled in.
     pub context: v1::Context,
@@ -37,6 +39,7 @@ pub fn kernel<'a>(range: &'a str, name: &'a str, duration_ns: u64) -> Work<'a> {
         at_ns: Some(0),
         duration_ns,
         correlation: 0,
+        thread: 0,
         queue: v1::Queue::default(),
         context: v1::Context::default(),
         sampled: None,
@@ -177,14 +180,45 @@ impl Writer {
         tables.apis.push(v1::Api { id, name, ..api });
         let start = self.delta("call start", START_NS + work.at_ns.unwrap());
         let correlation = self.delta("call correlation", work.correlation.into());
+        let thread = self.delta("call thread", work.thread.into());
 
         let columns = self.frame.calls.get_or_insert_default();
         columns.api.push(id);
         columns.context.push(context);
-        columns.thread_delta.push(0);
+        columns.thread_delta.push(thread as i32);
         columns.start_ns_delta.push(start);
         columns.duration_ns.push(work.duration_ns);
         columns.correlation_delta.push(correlation as i32);
+    }
+
+    /// A range called `work.name`. A payload field with an empty name is the plain one.
+    pub fn add_range(&mut self, work: Work, kind: v1::RangeKind, payload: &[(&str, Payload)]) {
+        let name = self.text(work.name);
+        let (id, tables) = self.entry();
+        tables.range_labels.push(v1::RangeLabel {
+            id,
+            name,
+            kind: kind.into(),
+            ..Default::default()
+        });
+        let payload = payload.iter().map(|(name, value)| v1::PayloadField {
+            name: self.text(name),
+            value: Some(value.clone()),
+        });
+        let payload = payload.collect();
+        let start = self.delta("range start", START_NS + work.at_ns.unwrap());
+        let thread = self.delta("range thread", work.thread.into());
+
+        let columns = self.frame.ranges.get_or_insert_default();
+        columns.details.push(v1::RangeDetail {
+            index: columns.label.len() as u32,
+            payload,
+            ..Default::default()
+        });
+        columns.label.push(id);
+        columns.thread_delta.push(thread as i32);
+        columns.start_ns_delta.push(start);
+        columns.duration_ns.push(work.duration_ns);
     }
 
     pub fn flush(&mut self) {

@@ -1,0 +1,26 @@
+//! pprof profiles: the stack, ranges and kernel as frames, and where it ran as labels.
+
+mod builder;
+pub mod wire;
+
+use super::extent::Extent;
+use super::{Output, Source, note_remarks};
+use crate::error::Result;
+use crate::report::{Aggregator, Stats, remarks};
+pub use builder::{Builder, KEYS};
+
+pub fn export(source: &Source, output: &Output) -> Result<()> {
+    let (mut sums, mut extent) = (Aggregator::new(&KEYS), Extent::default());
+    let profile = source.read(&mut (&mut sums, &mut extent))?;
+    let mut total = Stats::default();
+    sums.groups().for_each(|(_, stats)| total.merge(stats));
+    note_remarks(&profile, &total);
+
+    let mut builder = Builder::default();
+    builder.add(&sums, &profile.catalog);
+    builder.comment(&remarks::headline(&profile, &total));
+    for remark in remarks::remarks(&profile, &total) {
+        builder.comment(&remark);
+    }
+    output.write(|out| builder.finish(extent.interval()).write_gzipped(out))
+}
