@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 
 use crate::model::{Catalog, Interval, ProcessId, Range, RangeKind, TextId};
 
-const KEPT: usize = 1 << 16;
+const KEPT: usize = 1 << 14;
 /// Each name that a reader hands over stays in the catalog, and names such as `step 81234` never end.
 const MAX_NAMES: usize = 100_000;
 

@@ -6,8 +6,9 @@ use rustc_hash::FxHashMap;
 
 use crate::model::{ApiKind, Call, ProcessId};
 
-/// Launches are forgotten a batch at a time. The batches hold twice the operations that can wait.
-const BATCH: usize = super::WINDOW / 2;
+/// Launches are forgotten a batch at a time. The batches hold enough for the two windows of
+/// operations that can be waiting, and for a second of the fastest program besides.
+const BATCH: usize = 120_000;
 const MAX_BATCHES: usize = 8;
 const MAX_THREADS: usize = 1 << 16;
 

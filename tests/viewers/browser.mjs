@@ -25,6 +25,7 @@ const options = [
   "--disable-component-update",
   "--disable-breakpad",
   "--disable-gpu",
+  "--hide-scrollbars",
   "--window-size=1280,900",
   // Chromium's sandbox does not support root, which CI often is.
   ...(process.getuid() === 0 ? ["--no-sandbox"] : []),
