@@ -1,5 +1,6 @@
 //! End-to-end tests, one module per subject.
 
+mod agent;
 mod export;
 mod filter;
 pub mod harness;

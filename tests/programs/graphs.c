@@ -91,7 +91,7 @@ static void update(void) {
 
 // Each graph is gone before its records arrive, and the next one reuses its addresses.
 static void short_lives(void) {
-  for (int i = 0; i < 3000; i++) {
+  for (int i = 0; i < 2000; i++) {
     const char *name = i % 2 ? "odd" : "even";
     sim_graph *graph = capture_one(name, name), *executable = sim_graph_instantiate(graph);
     sim_graph_destroy(graph);

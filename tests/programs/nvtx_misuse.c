@@ -23,6 +23,7 @@ static void unbalanced_pops(void) {
 static void bad_ends(void) {
   nvtxRangeId_t span = nvtxRangeStartA("span");
   REPEAT(2) nvtxRangeEnd(span);
+  // No fault: this is the id of a range that a tool chose to ignore.
   nvtxRangeEnd(0);
   nvtxRangeEnd(span + 1000);
   finish();

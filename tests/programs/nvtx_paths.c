@@ -54,8 +54,8 @@ static void resource_names(void) {
   nvtxNameCuContextA(sim_context_handle(1), "context");
   nvtxNameCuDeviceA(1, "driver device");
   nvtxNameCudaDeviceW(2, L"runtime device");
-  nvtxNameCuStreamW(sim_stream_handle(route), L"driver stream");
-  nvtxNameCudaStreamA(sim_stream_handle(other), "runtime stream");
+  nvtxNameCuStreamW(sim_stream_create(route), L"driver stream");
+  nvtxNameCudaStreamA(sim_stream_create(other), "runtime stream");
   nvtxDomainResourceCreate(nvtxDomainCreateA("locks"),
                            &(nvtxResourceAttributes_t){
                                .version = NVTX_VERSION,

@@ -64,8 +64,9 @@ int sim_kernel(const char *name, uint64_t ns);
 
 void sim_init(void);
 int sim_driver_version(void);
-// The CUstream and the CUcontext. A stream's id in records is its number in the route.
-void *sim_stream_handle(sim_route route);
+// Returns the CUstream. Streams work without this; their id in records is their number in the route.
+void *sim_stream_create(sim_route route);
+// The CUcontext.
 void *sim_context_handle(uint32_t device);
 void sim_synchronize_stream(sim_route route);
 // Waits for every stream of every device.

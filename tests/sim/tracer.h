@@ -65,6 +65,7 @@ typedef struct {
 
 typedef struct {
   sim_context *context;
+  void *stream;
   const sim_graph *graph, *original_graph, *executable;
   const sim_node *node, *original_node;
 } sim_resource;

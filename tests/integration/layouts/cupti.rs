@@ -120,6 +120,7 @@ fn claim_callbacks(claims: &mut Claims, release: u32) {
     same_constants!(claims, callback, "CUPTI_" { API_ENTER });
     same_constants!(claims, domain, "CUPTI_CB_DOMAIN_" { DRIVER_API, RESOURCE });
     same_constants!(claims, resource, "CUPTI_CBID_RESOURCE_" {
+        CONTEXT_CREATED, STREAM_CREATED,
         GRAPH_CREATED, GRAPH_DESTROY_STARTING, GRAPHNODE_CREATED, GRAPHNODE_DESTROY_STARTING,
         GRAPHEXEC_CREATE_STARTING, GRAPHEXEC_CREATED, GRAPHNODE_CLONED,
     });

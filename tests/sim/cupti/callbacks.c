@@ -60,6 +60,7 @@ void on_resource(uint32_t callback_id, const sim_resource *resource) {
   CUpti_ResourceData data = {0};
   if (!options.null_pointers) {
     data.context = (CUcontext)resource->context;
+    data.resourceHandle.stream = resource->stream;
     if (resource->graph || resource->executable) data.resourceDescriptor = &graph;
   }
   flush_forbidden = true;

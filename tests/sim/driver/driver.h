@@ -7,6 +7,11 @@
 #include "../host.h"
 #include "../tracer.h"
 
+// cuda.h renames these to their newest versions, and older programs still call them.
+#undef cuGraphExecUpdate
+#undef cuMemcpyBatchAsync
+#undef cuMemcpy3DBatchAsync
+
 typedef struct {
   _Alignas(64) sim_stream_id id;
   _Atomic uint64_t busy_until;

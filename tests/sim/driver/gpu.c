@@ -18,7 +18,14 @@ stream_state *stream_of(sim_route route) {
   return &streams[route.device][route.stream];
 }
 
-void *sim_stream_handle(sim_route route) { return stream_of(route); }
+void *sim_stream_create(sim_route route) {
+  sim_call call = {0};
+  CUstream handle = (CUstream)stream_of(route);
+  enter(&call, DRIVER_ENTRY(cuStreamCreate), route.device, &(cuStreamCreate_params){&handle, 0});
+  announce(CUPTI_CBID_RESOURCE_STREAM_CREATED, (sim_resource){.context = call.context, .stream = handle});
+  leave(&call);
+  return handle;
+}
 
 int64_t next_grid_id(void) { return ++grids_launched; }
 

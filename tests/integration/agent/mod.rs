@@ -1,0 +1,12 @@
+//! The real agent, in real processes, on the simulated CUDA.
+
+mod autograd;
+mod bad_input;
+mod cupti_search;
+mod graphs;
+mod loading;
+mod nsys_agreement;
+mod nvtx;
+mod nvtx_misuse;
+mod nvtx_payloads;
+mod operations;
