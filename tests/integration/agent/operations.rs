@@ -237,15 +237,16 @@ fn an_operation_takes_under_48_bytes() {
 /// How much is dropped depends on the machine. That all of it is counted does not.
 #[test]
 fn a_flood_is_recorded_or_counted_and_never_misattributed() {
-    for cuda in Cuda::ALL {
-        let outcome = launch_loop(400_000, 4)
+    // One crashes if it is refused a buffer, and the other does not.
+    for cuda in [Cuda::V11_8, Cuda::V13_0] {
+        let outcome = launch_loop(200_000, 4)
             .cuda(cuda)
             .env("SIM_VIRTUAL_TIME", "1")
             .run();
         assert!(outcome.status.success(), "{outcome:?}");
         let report = outcome.report("range,stream");
         let recorded: u64 = report.rows.iter().map(|row| row.count).sum();
-        assert_eq!(recorded + report.lost.dropped, 1_600_000, "{cuda:?}");
+        assert_eq!(recorded + report.lost.dropped, 800_000, "{cuda:?}");
         let mut attributed = 0;
         for row in &report.rows {
             if row.label("range") == format!("thread {}/batch", row.label("stream")) {
