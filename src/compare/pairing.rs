@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::measure::Measure;
-use crate::model::demangle;
+use crate::model::demangle_without_return_types;
 
 /// Base and new.
 pub type Pair = [Option<Measure>; 2];
@@ -27,7 +27,7 @@ pub fn kernels(sides: [&BTreeMap<String, Measure>; 2]) -> Vec<(String, Pair)> {
         if pair.iter().all(Option::is_some) {
             paired.push((name, pair));
         } else {
-            let key = without_spelling(&demangle(&name));
+            let key = without_spelling(&demangle_without_return_types(&name));
             alike.entry(key).or_default().push((name, pair));
         }
     }
@@ -51,8 +51,8 @@ pub fn kernels(sides: [&BTreeMap<String, Measure>; 2]) -> Vec<(String, Pair)> {
     paired
 }
 
-/// The words and numbers of a demangled name. Demanglers differ in their spaces and brackets, and
-/// write one number as `4u` or `(unsigned int)4`.
+/// A demangled name without what demanglers disagree on: spaces, return types, a repeated `const`,
+/// and whether a number is `4u` or `(unsigned int)4`.
 fn without_spelling(name: &str) -> String {
     let mut plain = String::with_capacity(name.len());
     let mut rest = name;
@@ -65,7 +65,9 @@ fn without_spelling(name: &str) -> String {
         let (token, after) = rest.split_at(length);
         rest = after;
         match token {
-            " " => {}
+            " " | "void" | "const" => {}
+            // After an empty parameter pack.
+            "," if rest.trim_start().starts_with([',', '>', ')']) => {}
             "true" => plain.push('1'),
             "false" => plain.push('0'),
             _ if first.is_ascii_digit() || token == "-" => {

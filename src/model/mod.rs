@@ -19,7 +19,7 @@ mod shape;
 mod sink;
 
 pub use catalog::{Catalog, Location, MAX_PATH_DEPTH, PathNode, UNKNOWN};
-pub use demangle::demangle;
+pub use demangle::{demangle, demangle_without_return_types};
 pub use event::{
     Call, Context, Interval, Operation, PayloadField, PayloadValue, Queue, Range, Sampling,
 };

@@ -2,10 +2,14 @@
 
 mod agent;
 mod export;
+mod compare;
+mod export_nsys_sqlite;
 mod filter;
 pub mod harness;
 mod idle;
 mod layouts;
+mod read_kineto;
+mod read_nsys;
 mod read_recording;
 mod record;
 mod report;

@@ -3,15 +3,16 @@
 use std::io::{self, Read};
 
 const MAX_NESTING: u32 = 64;
-const MAX_TOKEN_MIB: usize = 16;
+const MAX_ENTRY_MIB: usize = 16;
+const EVENT_LIST_DEPTH: u32 = 2;
 
 pub struct Limited<R> {
     source: R,
     depth: u32,
     in_string: bool,
     escaped: bool,
-    /// Bytes since the last punctuation outside a string.
-    token_bytes: usize,
+    /// The length so far of the current event, or of another entry at its depth or above.
+    entry_bytes: usize,
 }
 
 impl<R> Limited<R> {
@@ -21,19 +22,19 @@ impl<R> Limited<R> {
             depth: 0,
             in_string: false,
             escaped: false,
-            token_bytes: 0,
+            entry_bytes: 0,
         }
     }
 
     fn pass(&mut self, byte: u8) {
-        self.token_bytes += 1;
+        self.entry_bytes += 1;
         match byte {
             _ if self.escaped => self.escaped = false,
             b'"' => self.in_string = !self.in_string,
             _ if self.in_string => self.escaped = byte == b'\\',
             b'[' | b'{' => self.depth += 1,
             b']' | b'}' => self.depth = self.depth.saturating_sub(1),
-            b',' | b':' => self.token_bytes = 0,
+            b',' if self.depth <= EVENT_LIST_DEPTH => self.entry_bytes = 0,
             _ => {}
         }
     }
@@ -49,8 +50,8 @@ impl<R: Read> Read for Limited<R> {
                 return Err(io::Error::other(cause));
             }
         }
-        if self.token_bytes > MAX_TOKEN_MIB << 20 {
-            let cause = format!("a JSON value is longer than the limit of {MAX_TOKEN_MIB} MiB");
+        if self.entry_bytes > MAX_ENTRY_MIB << 20 {
+            let cause = format!("one entry is longer than the limit of {MAX_ENTRY_MIB} MiB");
             return Err(io::Error::other(cause));
         }
         Ok(length)

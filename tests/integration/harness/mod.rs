@@ -2,6 +2,7 @@
 
 pub mod compile;
 mod launch;
+pub mod nsys;
 mod outcome;
 pub mod stream;
 pub mod synthetic;
