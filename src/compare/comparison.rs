@@ -40,7 +40,7 @@ pub struct Row {
     pub new: Amount,
     /// The sum of the next two.
     pub change_ns: i64,
-    /// What the change in count would cost at the base's mean.
+    /// What the change in each kernel's count would cost at its mean in the base.
     pub from_calls_ns: i64,
     pub from_duration_ns: i64,
     pub noise_ns: u64,
@@ -158,18 +158,14 @@ impl Judge<'_> {
         }
 
         let change_ns = (new.stats.total_ns as i64).saturating_sub(base.stats.total_ns as i64);
-        let more_calls = new.count().value - base.count().value;
-        let from_calls_ns = match (base.stats.mean_ns(), new.stats.mean_ns()) {
-            (Some(mean), Some(_)) => (more_calls * mean).round() as i64,
-            _ => change_ns,
-        };
+        let from_duration_ns = new.mix.slowdown_ns(&base.mix).round() as i64;
         Row {
             subject,
             base: Amount::of(base),
             new: Amount::of(new),
             change_ns,
-            from_calls_ns,
-            from_duration_ns: change_ns.saturating_sub(from_calls_ns),
+            from_calls_ns: change_ns.saturating_sub(from_duration_ns),
+            from_duration_ns,
             noise_ns: judgement.noise_ns.round() as u64,
             verdict: judgement.verdict,
             changes: judgement.changes,

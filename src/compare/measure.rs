@@ -1,5 +1,6 @@
 //! The work of one kernel or range on one side, and how far chance alone could move it.
 
+use super::mix::Mix;
 use crate::model::Operation;
 use crate::report::Stats;
 
@@ -32,6 +33,7 @@ impl Scatter {
 #[derive(Default, Clone)]
 pub struct Measure {
     pub stats: Stats,
+    pub mix: Mix,
     /// Of the sum of the durations that were seen, from one run to the next.
     pub variance: f64,
     /// The first and the last start.
@@ -53,6 +55,7 @@ impl Measure {
 
     pub fn merge(&mut self, other: &Self) {
         self.stats.merge(&other.stats);
+        self.mix.merge(&other.mix);
         self.variance += other.variance;
         self.widen(other.starts);
     }

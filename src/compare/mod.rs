@@ -5,6 +5,7 @@
 
 mod comparison;
 mod measure;
+mod mix;
 mod pairing;
 mod side;
 mod table;

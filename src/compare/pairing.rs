@@ -27,8 +27,10 @@ pub fn kernels(sides: [&BTreeMap<String, Measure>; 2]) -> Vec<(String, Pair)> {
         if pair.iter().all(Option::is_some) {
             paired.push((name, pair));
         } else {
-            let key = without_spelling(&demangle_without_return_types(&name));
-            alike.entry(key).or_default().push((name, pair));
+            alike
+                .entry(plain_name(&name))
+                .or_default()
+                .push((name, pair));
         }
     }
     for group in alike.into_values() {
@@ -53,9 +55,10 @@ pub fn kernels(sides: [&BTreeMap<String, Measure>; 2]) -> Vec<(String, Pair)> {
 
 /// A demangled name without what demanglers disagree on: spaces, return types, a repeated `const`,
 /// and whether a number is `4u` or `(unsigned int)4`.
-fn without_spelling(name: &str) -> String {
+pub fn plain_name(name: &str) -> String {
+    let name = demangle_without_return_types(name);
     let mut plain = String::with_capacity(name.len());
-    let mut rest = name;
+    let mut rest = &*name;
     while let Some(first) = rest.chars().next() {
         let in_word = |it: char| it.is_alphanumeric() || it == '_';
         let length = match in_word(first) {

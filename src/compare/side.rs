@@ -2,10 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
 use super::measure::{Measure, Scatter};
+use super::mix::Calls;
+use super::pairing::plain_name;
 use super::whole_graphs::GraphFolder;
 use crate::error::Result;
 use crate::filter::Filter;
@@ -35,7 +38,7 @@ struct Tally {
     shapes: FxHashMap<Shape, (ShapeId, Measure)>,
     paths: FxHashMap<PathId, Measure>,
     /// One kernel can be launched at many sizes, and the spread between those is not noise.
-    scatters: FxHashMap<(ShapeId, PathId), Scatter>,
+    alike: FxHashMap<(ShapeId, PathId), (Calls, Scatter)>,
     last_window: u32,
 }
 
@@ -72,25 +75,25 @@ impl Side {
 impl Tally {
     fn finish(mut self, profile: Profile) -> Side {
         let catalog = &profile.catalog;
-        for ((shape, path), scatter) in &self.scatters {
-            let shape = self
-                .shapes
-                .get_mut(&catalog.shape(*shape).without_details());
-            let measures = [shape.map(|it| &mut it.1), self.paths.get_mut(path)];
-            for measure in measures.into_iter().flatten() {
+        let mut plain_names = FxHashMap::<Shape, Rc<str>>::default();
+        for ((id, path), (calls, scatter)) in &self.alike {
+            let shape = catalog.shape(*id).without_details();
+            let name = plain_names.entry(shape);
+            let name = name.or_insert_with(|| plain_name(&name_in_input(catalog, *id)).into());
+            let by_shape = self.shapes.get_mut(&shape).map(|(_, measure)| measure);
+            for measure in by_shape.into_iter().chain(self.paths.get_mut(path)) {
+                measure.mix.add(name, calls);
                 measure.variance += scatter.variance_of_sum();
             }
         }
         let mut side = Side::default();
         for (shape, (id, measure)) in self.shapes {
-            let (table, name) = match shape {
-                Shape::Kernel(kernel) => (&mut side.kernels, catalog.text(kernel.name).into()),
-                Shape::Unknown => (&mut side.kernels, catalog.operation_name(id)),
-                Shape::Graph => (&mut side.graphs, catalog.operation_name(id)),
-                Shape::Copy(_) | Shape::Memset(_) => {
-                    (&mut side.transfers, catalog.operation_name(id))
-                }
+            let table = match shape {
+                Shape::Kernel(_) | Shape::Unknown => &mut side.kernels,
+                Shape::Graph => &mut side.graphs,
+                Shape::Copy(_) | Shape::Memset(_) => &mut side.transfers,
             };
+            let name = name_in_input(catalog, id);
             table.entry(name).or_default().merge(&measure);
             side.everything.merge(&measure);
         }
@@ -109,6 +112,13 @@ impl Tally {
     }
 }
 
+fn name_in_input(catalog: &Catalog, shape: ShapeId) -> String {
+    match catalog.shape(shape) {
+        Shape::Kernel(kernel) => catalog.text(kernel.name).to_owned(),
+        _ => catalog.operation_name(shape),
+    }
+}
+
 impl Sink for Tally {
     fn wants(&self) -> Wants {
         Wants {
@@ -123,8 +133,9 @@ impl Sink for Tally {
         let (_, measure) = named.or_insert_with(|| (shape, Measure::default()));
         measure.add(operation);
         self.paths.entry(path).or_default().add(operation);
+        let (calls, scatter) = self.alike.entry((shape, path)).or_default();
+        calls.add(operation);
         if let Some(time) = operation.time {
-            let scatter = self.scatters.entry((shape, path)).or_default();
             scatter.add(time.duration_ns);
         }
         self.last_window = self.last_window.max(operation.sampling.window);

@@ -16,7 +16,7 @@ const HEADINGS: [&str; 8] = [
     "by calls",
     "by duration",
     "calls",
-    "mean",
+    "per call",
     "verdict",
 ];
 /// Names keep this much room even in a terminal that is too narrow for it.
@@ -86,14 +86,20 @@ fn line(row: &Row) -> (Cells, String) {
     let cells = [
         time(base.total_ns),
         time(new.total_ns),
-        relative(Some(base.total_ns), Some(new.total_ns)),
+        relative(base.total_ns as f64, new.total_ns as f64),
         signed(row.from_calls_ns),
         signed(row.from_duration_ns),
         match base.count == new.count {
             true => count(base.count),
             false => format!("{} → {}", count(base.count), count(new.count)),
         },
-        relative(base.mean_ns, new.mean_ns),
+        match base.mean_ns.and(new.mean_ns) {
+            Some(_) => relative(
+                new.total_ns as f64 - row.from_duration_ns as f64,
+                new.total_ns as f64,
+            ),
+            None => "-".to_owned(),
+        },
         verdict(row),
     ];
     let name = match &row.subject {
@@ -105,12 +111,10 @@ fn line(row: &Row) -> (Cells, String) {
     (cells, name)
 }
 
-fn relative(base: Option<u64>, new: Option<u64>) -> String {
-    match (base, new) {
-        (Some(base @ 1..), Some(new)) => {
-            format!("{:+.1}%", (new as f64 / base as f64 - 1.0) * 100.0)
-        }
-        _ => "-".to_owned(),
+fn relative(before: f64, after: f64) -> String {
+    match before > 0.0 {
+        true => format!("{:+.1}%", (after / before - 1.0) * 100.0),
+        false => "-".to_owned(),
     }
 }
 

@@ -59,10 +59,11 @@ impl Judgement {
             let changes = [Change::FewerCalls, Change::MoreCalls];
             judgement.weigh([base.count(), new.count()], tolerance, changes);
         }
-        let (Some(base_mean), Some(new_mean)) = (base.mean(), new.mean()) else {
+        let (Some(mut base_mean), Some(new_mean)) = (base.mean(), new.mean()) else {
             return judgement;
         };
         if judged == Judged::Everything {
+            base_mean.value = new_mean.value - new.mix.slowdown_ns(&base.mix) / new.count().value;
             let changes = [Change::Faster, Change::Slower];
             judgement.weigh([base_mean, new_mean], tolerance, changes);
         }

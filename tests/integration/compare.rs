@@ -128,6 +128,17 @@ fn more_calls_are_told_from_slower_calls() {
 }
 
 #[test]
+fn a_range_that_gains_short_kernels_did_not_get_faster() {
+    let base = || vec![kernel("step", "gemm", 1000); 10];
+    let new = [base(), vec![kernel("step", "cast", 100); 10]].concat();
+    let (_, document) = compare_work(base(), new, &[]);
+    assert_eq!(document["ranges"][0]["changes"], json!(["more_calls"]));
+    for row in [&document["ranges"][0], &document["total"]] {
+        assert_eq!([&row["from_calls_ns"], &row["from_duration_ns"]], [1000, 0]);
+    }
+}
+
+#[test]
 fn small_kernels_count_only_together() {
     let base = || [calls("large", 10, 10_000), calls("small", 1, 100)].concat();
     let new = || [calls("large", 10, 10_000), calls("small", 1, 200)].concat();
