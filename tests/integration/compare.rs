@@ -9,7 +9,7 @@ use warplight_proto::v1;
 
 use crate::harness::nsys::{edited, reference, whole_graphs};
 use crate::harness::synthetic::{Work, Writer, kernel};
-use crate::harness::warplight;
+use crate::harness::{Launch, warplight};
 use crate::tools::in_repository;
 
 /// The exit status, standard output and standard error.
@@ -94,6 +94,22 @@ fn one_slower_kernel_fails_though_the_total_is_within_tolerance() {
     assert!(
         status == 1 && table.contains("Outside tolerance: 1 kernel changed"),
         "{table}"
+    );
+}
+
+#[test]
+fn the_agent_on_the_simulator_agrees_with_nsys_on_a_gpu() {
+    let run = Launch::program("reference").run_cleanly();
+    let (status, document) = compare(&whole_graphs(), &run.recording(), &[]);
+    assert_eq!((status, &document["counts_equal"]), (0, &json!(true)));
+    let (status, document) = compare(&reference(), &run.recording(), &[]);
+    assert_eq!((status, &document["counts_equal"]), (0, &json!(true)));
+    assert_eq!(
+        findings(&document["ranges"]),
+        json!([
+            [["step", "replay", "mlp"], "changed", ["new"]],
+            [["step", "replay", "attention"], "changed", ["new"]]
+        ])
     );
 }
 

@@ -9,7 +9,7 @@ use warplight_proto::v1;
 
 use crate::harness::nsys::{reference, stats, whole_graphs};
 use crate::harness::synthetic::{START_NS, Work, Writer, json, kernel};
-use crate::harness::warplight;
+use crate::harness::{Launch, warplight};
 use crate::tools::in_repository;
 
 const REPORTS: [(&str, usize); 7] = [
@@ -59,6 +59,39 @@ fn nsys_reports_the_same_for_its_own_export_and_for_ours_of_it() {
     let payloads = "SELECT sum(uint64Value) FROM NVTX_EVENTS WHERE text = 'upload'";
     let database = Connection::open(&ours).unwrap();
     assert_eq!(database.query_row(payloads, [], |row| row.get(0)), Ok(4950));
+}
+
+#[test]
+fn a_recording_of_the_reference_workload_has_the_counts_that_nsys_saw() {
+    let folder = tempdir().unwrap();
+    let theirs = folder.path().join("theirs.sqlite");
+    fs::copy(reference(), &theirs).unwrap();
+    let run = Launch::program("reference").run_cleanly();
+    let (ours, _) = export(&run.recording(), folder.path());
+    for (report, names) in [
+        ("cuda_gpu_kern_sum", &["Name", "Instances"][..]),
+        ("cuda_gpu_mem_time_sum", &["Operation", "Count"]),
+        ("nvtx_sum", &["Range", "Style", "Instances"]),
+        (
+            "nvtx_kern_sum",
+            &["NVTX Range", "Kernel Name", "NVTX Inst", "Kern Inst"],
+        ),
+        (
+            "nvtx_gpu_proj_sum",
+            &["Range", "Total GPU Ops", "Avg Range Lvl"],
+        ),
+    ] {
+        let [mut ours, mut theirs] = [&ours, &theirs].map(|file| cells(file, report, names));
+        ours.sort();
+        theirs.sort();
+        assert!(!theirs.is_empty());
+        assert_eq!(ours, theirs, "{report}");
+    }
+    let calls = cells(&ours, "cuda_api_sum", &["Name", "Num Calls"]);
+    assert!(
+        calls.contains(&"cuLaunchKernel|454".to_owned()),
+        "{calls:?}"
+    );
 }
 
 #[test]

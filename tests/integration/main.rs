@@ -1,8 +1,8 @@
 //! End-to-end tests, one module per subject.
 
 mod agent;
-mod export;
 mod compare;
+mod export;
 mod export_nsys_sqlite;
 mod filter;
 pub mod harness;
