@@ -95,8 +95,10 @@ pub fn run(args: &Args) -> Result<ExitCode> {
             Ok(gpus) if gpus.is_empty() => Err("the driver sees no GPU".into()),
             outcome => outcome.map_err(explain),
         }),
-        cupti: find_cupti(&args.agent, cuda_version.unwrap_or(0))
-            .map_err(|cause| Error::Refused(format!("cannot load the agent: {cause}")))?,
+        cupti: find_cupti(&args.agent, cuda_version.unwrap_or(0)).map_err(|error| {
+            let cause = std::error::Error::source(&error).unwrap_or(&error);
+            Error::Refused(format!("cannot load the agent: {cause}"))
+        })?,
     };
     terminal::print(|out| {
         writeln!(out)?;

@@ -74,6 +74,20 @@ impl Group {
         group
     }
 
+    /// The one id on which the value for `key` depends.
+    pub fn id(&self, key: Key) -> usize {
+        match key {
+            Key::Kernel => self.shape.index(),
+            Key::Range => self.path.index(),
+            Key::Stack => self.stack.index(),
+            Key::Device => self.device as usize,
+            Key::Stream => self.stream as usize,
+            Key::Process | Key::Rank => self.process.index(),
+            Key::Graph => self.graph as usize,
+            Key::Span => self.span.index(),
+        }
+    }
+
     pub fn value(&self, key: Key, catalog: &Catalog) -> Value {
         match key {
             Key::Kernel => Value::Name(catalog.operation_name(self.shape)),

@@ -2,7 +2,7 @@
 
 use super::error_bound::ErrorBound;
 use super::histogram::Histogram;
-use crate::model::Operation;
+use crate::model::{Operation, Sampling};
 
 /// Counts and times are weighted, so under sampling they estimate the whole run.
 #[derive(Debug, Default, Clone)]
@@ -28,29 +28,55 @@ pub struct Stats {
     durations: Histogram,
 }
 
+/// All that [`Stats`] takes from an operation.
+#[derive(Clone, Copy)]
+pub(super) struct Observation {
+    duration_ns: u64,
+    sampling: Sampling,
+    timed: bool,
+    inherited: bool,
+    unattributed: bool,
+}
+
+impl Observation {
+    pub fn of(operation: &Operation) -> Self {
+        Self {
+            duration_ns: operation.time.unwrap_or_default().duration_ns,
+            sampling: operation.sampling,
+            timed: operation.time.is_some(),
+            inherited: operation.context.inherited,
+            unattributed: operation.context.unattributed,
+        }
+    }
+}
+
 fn grow(sum: &mut u64, amount: u64) {
     *sum = sum.saturating_add(amount);
 }
 
 impl Stats {
     pub fn add(&mut self, operation: &Operation) {
+        self.observe(Observation::of(operation));
+    }
+
+    pub(super) fn observe(&mut self, operation: Observation) {
         let weight = u64::from(operation.sampling.weight);
         grow(&mut self.count, weight);
         self.count_error.add(operation.sampling, 1);
         self.seen += 1;
-        self.unattributed += u64::from(operation.context.unattributed);
-        let Some(time) = operation.time else {
+        self.unattributed += u64::from(operation.unattributed);
+        if !operation.timed {
             self.invalid_time += 1;
             return;
-        };
-        let duration = time.duration_ns;
+        }
+        let duration = operation.duration_ns;
         let weighted = duration.saturating_mul(weight);
         grow(&mut self.timed, weight);
         grow(&mut self.total_ns, weighted);
-        if operation.context.inherited {
+        if operation.inherited {
             grow(&mut self.inherited_ns, weighted);
         }
-        if operation.context.unattributed {
+        if operation.unattributed {
             grow(&mut self.unattributed_ns, weighted);
         }
         self.total_error.add(operation.sampling, duration);

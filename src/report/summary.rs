@@ -1,17 +1,17 @@
 //! Sums operations into rows. Memory grows with the rows, never with the operations.
 
-use indexmap::IndexMap;
-use rustc_hash::FxBuildHasher;
+use indexmap::{IndexMap, IndexSet};
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::key::{Group, Key, Value};
-use super::stats::Stats;
+use super::stats::{Observation, Stats};
 use crate::error::Result;
 use crate::model::{Catalog, Operation, Sink, Wants};
 
 /// Give it to a reader, then call [`Aggregator::finish`].
 pub struct Aggregator {
     keys: Vec<Key>,
-    groups: IndexMap<Group, Stats, FxBuildHasher>,
+    groups: IndexMap<Group, Tally, FxBuildHasher>,
 }
 
 pub struct Summary {
@@ -30,7 +30,7 @@ pub struct Row {
 impl Aggregator {
     /// A repeated key counts once.
     pub fn new(keys: &[Key]) -> Self {
-        let distinct: indexmap::IndexSet<Key> = keys.iter().copied().collect();
+        let distinct: IndexSet<Key> = keys.iter().copied().collect();
         Self {
             keys: distinct.into_iter().collect(),
             groups: IndexMap::default(),
@@ -44,15 +44,24 @@ impl Aggregator {
 
     /// Names the rows, and merges those whose names turn out equal.
     pub fn finish(self, catalog: &Catalog) -> Summary {
-        let mut named = IndexMap::<Vec<Value>, Stats, FxBuildHasher>::default();
-        let mut total = Stats::default();
-        for (group, stats) in self.groups {
-            let values = self.keys.iter().map(|&key| group.value(key, catalog));
-            named.entry(values.collect()).or_default().merge(&stats);
-            total.merge(&stats);
+        // Naming is slow, so each id is named once, and rows are merged by position in `values`.
+        let mut values = IndexSet::<Value, FxBuildHasher>::default();
+        let mut positions = FxHashMap::<(Key, usize), usize>::default();
+        let mut named = IndexMap::<Vec<usize>, Stats, FxBuildHasher>::default();
+        for (group, tally) in self.groups {
+            let row = self.keys.iter().map(|&key| {
+                let position = positions.entry((key, group.id(key)));
+                *position.or_insert_with(|| values.insert_full(group.value(key, catalog)).0)
+            });
+            tally.add_to(named.entry(row.collect()).or_default());
         }
-        let rows = named.into_iter();
-        let mut rows: Vec<_> = rows.map(|(values, stats)| Row { values, stats }).collect();
+        let mut total = Stats::default();
+        named.values().for_each(|stats| total.merge(stats));
+        let rows = named.into_iter().map(|(row, stats)| Row {
+            values: row.into_iter().map(|at| values[at].clone()).collect(),
+            stats,
+        });
+        let mut rows: Vec<_> = rows.collect();
         rows.sort_by(|a, b| {
             let by_time = b.stats.total_ns.cmp(&a.stats.total_ns);
             by_time.then_with(|| a.values.cmp(&b.values))
@@ -72,7 +81,42 @@ impl Sink for Aggregator {
 
     fn operation(&mut self, _: &Catalog, operation: &Operation) -> Result<()> {
         let group = Group::of(operation, &self.keys);
-        self.groups.entry(group).or_default().add(operation);
+        let tally = self.groups.entry(group).or_insert_with(Tally::new);
+        tally.add(Observation::of(operation));
         Ok(())
+    }
+}
+
+/// Operations are summed in batches. With thousands of groups, that spares most cache misses. And
+/// until `step 0` to `step 255` turn out to be one name, each row is split 256 ways into groups of
+/// an operation or two, which take far less room as they are than as statistics.
+struct Tally {
+    batch: Vec<Observation>,
+    earlier: Option<Box<Stats>>,
+}
+
+impl Tally {
+    const BATCH: usize = 32;
+
+    fn new() -> Self {
+        Self {
+            batch: Vec::with_capacity(1),
+            earlier: None,
+        }
+    }
+
+    fn add(&mut self, observation: Observation) {
+        self.batch.push(observation);
+        if self.batch.len() == Self::BATCH {
+            let stats = self.earlier.get_or_insert_default();
+            self.batch.drain(..).for_each(|it| stats.observe(it));
+        }
+    }
+
+    fn add_to(self, sum: &mut Stats) {
+        if let Some(earlier) = self.earlier {
+            sum.merge(&earlier);
+        }
+        self.batch.into_iter().for_each(|it| sum.observe(it));
     }
 }

@@ -2,6 +2,7 @@
 
 mod agent;
 mod compare;
+mod demo_and_doctor;
 mod export;
 mod export_nsys_sqlite;
 mod filter;
