@@ -12,27 +12,37 @@ use std::process::ExitCode;
 use crate::error::Result;
 use crate::record::environment;
 use crate::{embedded_agent, terminal};
+use Verdict::{Fine, Note, Problem};
 use probe::Machine;
 
-struct Finding {
-    subject: &'static str,
-    text: String,
-    is_problem: bool,
+#[derive(Clone, Copy, PartialEq)]
+enum Verdict {
+    Fine,
+    /// Worth knowing, but not judged.
+    Note,
+    Problem,
 }
 
-impl Finding {
-    fn fine(subject: &'static str, text: impl Display) -> Self {
-        Self {
+struct Finding {
+    verdict: Verdict,
+    subject: &'static str,
+    text: String,
+}
+
+impl Verdict {
+    fn on(self, subject: &'static str, text: impl Display) -> Finding {
+        Finding {
+            verdict: self,
             subject,
             text: text.to_string(),
-            is_problem: false,
         }
     }
 
-    fn problem(subject: &'static str, text: impl Display) -> Self {
-        Self {
-            is_problem: true,
-            ..Self::fine(subject, text)
+    fn word(self) -> &'static str {
+        match self {
+            Fine => "ok",
+            Note => "note",
+            Problem => "PROBLEM",
         }
     }
 }
@@ -40,16 +50,16 @@ impl Finding {
 pub fn run() -> Result<ExitCode> {
     let mut findings = match embedded_agent::extract() {
         Ok(agent) => check_machine(&agent),
-        Err(cause) => vec![Finding::problem("agent", cause)],
+        Err(cause) => vec![Problem.on("agent", cause)],
     };
     let other_tools = environment::other_tools().into_iter();
-    findings.extend(other_tools.map(|text| Finding::problem("profiler", text)));
+    findings.extend(other_tools.map(|text| Problem.on("profiler", text)));
     findings.extend(settings::check());
 
-    let healthy = !findings.iter().any(|finding| finding.is_problem);
+    let healthy = findings.iter().all(|it| it.verdict != Problem);
     terminal::print(|out| {
         for finding in &findings {
-            let verdict = if finding.is_problem { "PROBLEM" } else { "ok" };
+            let verdict = finding.verdict.word();
             let text = terminal::safe(&finding.text);
             writeln!(out, "{verdict:<8} {:<9} {text}", finding.subject)?;
         }
@@ -67,27 +77,27 @@ pub fn run() -> Result<ExitCode> {
 fn check_machine(agent: &Path) -> Vec<Finding> {
     let version = env!("CARGO_PKG_VERSION");
     let text = format!("{} (version {version})", agent.display());
-    let mut findings = vec![Finding::fine("agent", text)];
+    let mut findings = vec![Fine.on("agent", text)];
     let machine = match probe::examine(agent) {
         Ok(machine) => machine,
         Err(cause) => {
-            findings.push(Finding::problem("driver", cause));
+            findings.push(Problem.on("driver", cause));
             return findings;
         }
     };
     findings.extend(machine.cuda_version.map(describe_driver));
     match &machine.gpus {
         Ok(gpus) => findings.extend(
-            (gpus.iter().enumerate()).map(|(id, gpu)| Finding::fine("GPU", format!("{id}: {gpu}"))),
+            (gpus.iter().enumerate()).map(|(id, gpu)| Fine.on("GPU", format!("{id}: {gpu}"))),
         ),
-        Err(cause) => findings.push(Finding::problem("GPU", cause)),
+        Err(cause) => findings.push(Problem.on("GPU", cause)),
     }
     let cupti = describe_cupti(&machine);
-    let can_try = machine.gpus.is_ok() && !cupti.is_problem;
+    let can_try = machine.gpus.is_ok() && cupti.verdict != Problem;
     findings.push(cupti);
     if can_try {
         let outcome = try_recording(agent, &machine);
-        findings.push(outcome.unwrap_or_else(|cause| Finding::problem("trial", cause)));
+        findings.extend(outcome.unwrap_or_else(|cause| vec![Problem.on("trial", cause)]));
     }
     findings
 }
@@ -96,31 +106,35 @@ fn describe_driver(cuda_version: i32) -> Finding {
     let (major, minor) = (cuda_version / 1000, cuda_version % 1000 / 10);
     let release = fs::read_to_string("/sys/module/nvidia/version");
     let release = release.map_or(String::new(), |it| format!("{}, ", it.trim()));
-    Finding::fine("driver", format!("{release}for CUDA up to {major}.{minor}"))
+    Fine.on("driver", format!("{release}for CUDA up to {major}.{minor}"))
 }
 
 fn describe_cupti(machine: &Machine) -> Finding {
     if let Some(path) = &machine.cupti {
-        return Finding::fine("CUPTI", path.display());
+        return Fine.on("CUPTI", path.display());
     }
     match trial::wheel_cupti(machine) {
-        Some(path) => Finding::fine(
+        Some(path) => Fine.on(
             "CUPTI",
             format!(
                 "{}, found by Python programs only; for others set WARPLIGHT_CUPTI",
                 path.display()
             ),
         ),
-        None => Finding::problem("CUPTI", trial::NO_CUPTI),
+        None => Problem.on("CUPTI", trial::NO_CUPTI),
     }
 }
 
-fn try_recording(agent: &Path, machine: &Machine) -> Result<Finding> {
+fn try_recording(agent: &Path, machine: &Machine) -> Result<Vec<Finding>> {
     let scratch = trial::scratch_directory()?;
-    let process = trial::record(agent, machine, scratch.path(), 1)?;
-    let text = format!(
-        "recorded a few launches and read them back, with CUPTI API version {} ({})",
-        process.cupti_version, process.cupti_path
-    );
-    Ok(Finding::fine("trial", text))
+    let profile = trial::record(agent, machine, scratch.path(), 1)?;
+    let successes = profile.catalog.processes().map(|(_, process)| {
+        let text = format!(
+            "recorded a few launches and read them back, with CUPTI API version {} ({})",
+            process.cupti_version, process.cupti_path
+        );
+        Fine.on("trial", text)
+    });
+    let notices = profile.notices.iter().map(|it| Note.on("agent", &it.text));
+    Ok(successes.chain(notices).collect())
 }

@@ -6,6 +6,7 @@ use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
 
 use super::Finding;
+use super::Verdict::{Note, Problem};
 
 pub fn check() -> Vec<Finding> {
     let mut settings: Vec<_> = env::vars_os()
@@ -16,8 +17,8 @@ pub fn check() -> Vec<Finding> {
     let findings = settings.iter().map(|(name, value)| {
         let setting = format!("{name}={}", value.display());
         match fault(name, value) {
-            None => Finding::fine("setting", setting),
-            Some(fault) => Finding::problem("setting", format!("{setting}: {fault}")),
+            None => Note.on("setting", setting),
+            Some(fault) => Problem.on("setting", format!("{setting}: {fault}")),
         }
     });
     findings.collect()

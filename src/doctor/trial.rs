@@ -8,7 +8,7 @@ use tempfile::TempDir;
 use super::probe::{self, Machine};
 use crate::demo::workload;
 use crate::error::{Error, Result};
-use crate::model::Process;
+use crate::model::Profile;
 use crate::read;
 use crate::record::environment::{self, Mode, Settings};
 use crate::report::Aggregator;
@@ -20,8 +20,8 @@ pub fn scratch_directory() -> Result<TempDir> {
     TempDir::with_prefix("warplight-").map_err(|cause| Error::output(&std::env::temp_dir(), cause))
 }
 
-/// The recorded process, if every operation of the workload is in its recording.
-pub fn record(agent: &Path, machine: &Machine, directory: &Path, steps: u32) -> Result<Process> {
+/// Succeeds only if every operation of the workload is in the recording.
+pub fn record(agent: &Path, machine: &Machine, directory: &Path, steps: u32) -> Result<Profile> {
     let mut command = workload::command(steps)?;
     let settings = Settings {
         mode: Some(Mode::Trace),
@@ -43,16 +43,14 @@ pub fn record(agent: &Path, machine: &Machine, directory: &Path, steps: u32) -> 
     let total = aggregator.finish(&profile.catalog).total;
     let timed = total.seen - total.invalid_time;
     let expected = workload::OPERATIONS_PER_STEP * u64::from(steps);
-    match profile.catalog.processes().next() {
-        Some((_, process)) if timed == expected => Ok(process.clone()),
-        _ => {
-            let notices = profile.notices.iter().map(|it| format!("; {}", it.text));
-            Err(Error::Refused(format!(
-                "{timed} operations were recorded where the built-in workload ran {expected}{}",
-                notices.collect::<String>()
-            )))
-        }
+    if timed == expected {
+        return Ok(profile);
     }
+    let notices = profile.notices.iter().map(|it| format!("; {}", it.text));
+    Err(Error::Refused(format!(
+        "{timed} operations were recorded where the built-in workload ran {expected}{}",
+        notices.collect::<String>()
+    )))
 }
 
 /// The CUPTI that came with the `python3` on the path. The agent finds it in a Python program, but

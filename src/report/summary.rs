@@ -38,8 +38,12 @@ impl Aggregator {
     }
 
     /// The sums so far, by id. Two groups can turn out to have the same names.
-    pub fn groups(&self) -> impl Iterator<Item = (&Group, &Stats)> {
-        self.groups.iter()
+    pub fn groups(&self) -> impl Iterator<Item = (&Group, Stats)> {
+        self.groups.iter().map(|(group, tally)| {
+            let mut stats = Stats::default();
+            tally.add_to(&mut stats);
+            (group, stats)
+        })
     }
 
     /// Names the rows, and merges those whose names turn out equal.
@@ -113,10 +117,10 @@ impl Tally {
         }
     }
 
-    fn add_to(self, sum: &mut Stats) {
-        if let Some(earlier) = self.earlier {
-            sum.merge(&earlier);
+    fn add_to(&self, sum: &mut Stats) {
+        if let Some(earlier) = &self.earlier {
+            sum.merge(earlier);
         }
-        self.batch.into_iter().for_each(|it| sum.observe(it));
+        self.batch.iter().for_each(|&it| sum.observe(it));
     }
 }

@@ -152,7 +152,7 @@ fn two_commands_do_not_share_a_directory() {
 
 /// Prints each interrupt, and exits 7 when terminated or 1 after half a minute.
 const LISTENER: &str = "trap 'echo interrupt' INT; trap 'exit 7' TERM; echo ready; \
-    for turn in $(seq 3000); do sleep 0.01; done; exit 1";
+    while [ $((turn += 1)) -lt 3000 ]; do sleep 0.01; done; exit 1";
 
 #[test]
 fn signals_from_other_processes_are_forwarded() {

@@ -13,7 +13,7 @@ pub fn export(source: &Source, output: &Output) -> Result<()> {
     let (mut sums, mut extent) = (Aggregator::new(&KEYS), Extent::default());
     let profile = source.read(&mut (&mut sums, &mut extent))?;
     let mut total = Stats::default();
-    sums.groups().for_each(|(_, stats)| total.merge(stats));
+    sums.groups().for_each(|(_, stats)| total.merge(&stats));
     note_remarks(&profile, &total);
 
     let mut builder = Builder::default();
