@@ -2,6 +2,7 @@
 
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::ptr;
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
 use libloading::Library;
@@ -25,7 +26,7 @@ struct ExportTable {
 
 /// The tool writes its functions here, by way of `CORE_TABLE`.
 static SLOTS: [Slot; CORE_SLOTS] = [const { Slot::new(ptr::null_mut()) }; CORE_SLOTS];
-static CORE_TABLE: [&Slot; CORE_SLOTS] = SLOTS.each_ref();
+static CORE_TABLE: LazyLock<[&Slot; CORE_SLOTS]> = LazyLock::new(|| SLOTS.each_ref());
 static EXPORT_TABLE: ExportTable = ExportTable {
     size: size_of::<ExportTable>(),
     module_table,

@@ -15,6 +15,9 @@ use crate::{embedded_agent, terminal};
 use Verdict::{Fine, Note, Problem};
 use probe::Machine;
 
+/// The agent's own rule is in `cupti-sys`, which the command does not link.
+const FIRST_CUPTI_THAT_PAUSES: u32 = 130_001;
+
 #[derive(Clone, Copy, PartialEq)]
 enum Verdict {
     Fine,
@@ -125,15 +128,29 @@ fn describe_cupti(machine: &Machine) -> Finding {
     }
 }
 
+fn describe_sampling(cupti_version: u32) -> Finding {
+    match cupti_version {
+        FIRST_CUPTI_THAT_PAUSES.. => Fine.on("sampling", "CUPTI is paused between windows"),
+        _ => Note.on(
+            "sampling",
+            "this CUPTI can hang if paused, so sample mode traces throughout and thins its \
+             output; CUDA 13.0 Update 1 and later cost less",
+        ),
+    }
+}
+
 fn try_recording(agent: &Path, machine: &Machine) -> Result<Vec<Finding>> {
     let scratch = trial::scratch_directory()?;
     let profile = trial::record(agent, machine, scratch.path(), 1)?;
-    let successes = profile.catalog.processes().map(|(_, process)| {
+    let successes = profile.catalog.processes().flat_map(|(_, process)| {
         let text = format!(
             "recorded a few launches and read them back, with CUPTI API version {} ({})",
             process.cupti_version, process.cupti_path
         );
-        Fine.on("trial", text)
+        [
+            Fine.on("trial", text),
+            describe_sampling(process.cupti_version),
+        ]
     });
     let notices = profile.notices.iter().map(|it| Note.on("agent", &it.text));
     Ok(successes.chain(notices).collect())

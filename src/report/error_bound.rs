@@ -21,7 +21,7 @@ impl ErrorBound {
             return;
         }
         let weight = f64::from(sampling.weight);
-        let sign = if sampling.window % 2 == 0 { 1.0 } else { -1.0 };
+        let sign = [1.0, -1.0][sampling.window as usize % 2];
         // The part of the run that was seen holds no uncertainty.
         let unseen = (1.0 - 1.0 / weight).sqrt();
         let pair = sampling.window as usize / 2;

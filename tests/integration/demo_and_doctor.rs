@@ -48,7 +48,18 @@ fn doctor_records_launches_on_a_healthy_machine() {
         "3: Simulated GPU (compute capability 9.0)",
         "libcupti.so.13",
         "read them back, with CUPTI API version 130001",
+        "paused between windows",
     ] {
+        assert!(outcome.stdout.contains(fact), "{fact} in {outcome:?}");
+    }
+}
+
+#[test]
+fn doctor_notes_an_old_cupti_and_a_setting_that_the_agent_ignores() {
+    let launch = on_simulated_gpu(&["doctor"]).cuda(compile::Cuda::V12_9);
+    let outcome = launch.env("WARPLIGHT_BUDGET", "lots").run();
+    assert!(outcome.status.success(), "{outcome:?}");
+    for fact in ["traces throughout", "\"lots\" is not valid"] {
         assert!(outcome.stdout.contains(fact), "{fact} in {outcome:?}");
     }
 }
