@@ -255,3 +255,19 @@ fn disorder_within_the_window_is_exact_and_beyond_it_is_reported() {
     );
     assert_remark(&idle, "up to 20 ns too low");
 }
+
+#[test]
+fn an_nsys_export_with_more_kernels_than_the_window_has_its_copies_in_place() {
+    let folder = tempdir().unwrap();
+    let path = folder.path().join("long.sqlite");
+    let tables = "
+        CREATE TABLE CUPTI_ACTIVITY_KIND_KERNEL AS
+            WITH RECURSIVE slot(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM slot LIMIT 530000)
+            SELECT 100 * n AS start, 100 * n + 60 AS [end] FROM slot;
+        CREATE TABLE CUPTI_ACTIVITY_KIND_MEMCPY AS SELECT 170 AS start, 190 AS [end];";
+    let database = rusqlite::Connection::open(&path).unwrap();
+    database.execute_batch(tables).unwrap();
+    let devices = &synthetic::json(&path, &[])["idle"]["devices"];
+    let expected = json!([[530_000 * 60 + 20, 0]]);
+    assert_eq!(pick(devices, &["busy_ns", "out_of_order"]), expected);
+}

@@ -7,7 +7,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use rusqlite::types::ValueRef;
-use rusqlite::{Connection, ErrorCode, OpenFlags};
+use rusqlite::{Connection, ErrorCode, OpenFlags, Row, Rows, Statement};
 use rustc_hash::FxHashSet;
 
 use crate::error::{Error, Result};
@@ -89,27 +89,75 @@ impl Database {
         clauses: &str,
         mut visit: impl FnMut([Option<i64>; N], [ValueRef; M]) -> Result<()>,
     ) -> Result<()> {
-        let table = query.table;
-        if !self.has(table) {
+        if !self.has(query.table) {
             return Ok(());
         }
         let failed = |cause| failure(&self.shown_as, cause);
-        let columns = self.select_list(table, query.integers.iter().chain(&query.others))?;
-        let sql = format!("SELECT {columns} FROM {table} {clauses}");
-        let mut statement = self.connection.prepare(&sql).map_err(failed)?;
+        let mut statement = self.prepare(&query, clauses)?;
         let mut rows = statement.query([]).map_err(failed)?;
         while let Some(row) = rows.next().map_err(failed)? {
-            let mut integers = [None; N];
-            for (column, integer) in integers.iter_mut().enumerate() {
-                *integer = row.get(column).map_err(|_| {
-                    let name = query.integers[column];
-                    self.error(format_args!("a value of {table}.{name} is not an integer"))
-                })?;
-            }
             let other = |column| row.get_ref(N + column).unwrap_or(ValueRef::Null);
-            visit(integers, std::array::from_fn(other))?;
+            visit(self.integers(&query, row)?, std::array::from_fn(other))?;
         }
         Ok(())
+    }
+
+    /// The rows of several tables, each with its table's name, merged by their first column.
+    /// Nothing is sorted, so they are as close to in order as the tables are.
+    pub fn each_merged<const N: usize>(
+        &self,
+        queries: &[Query<N, 0>],
+        mut visit: impl FnMut(&str, [Option<i64>; N]) -> Result<()>,
+    ) -> Result<()> {
+        let failed = |cause| failure(&self.shown_as, cause);
+        let present = queries.iter().filter(|query| self.has(query.table));
+        let statements = present.map(|query| Ok((query, self.prepare(query, "")?)));
+        let mut statements = statements.collect::<Result<Vec<_>>>()?;
+        let next = |query: &Query<N, 0>, rows: &mut Rows| {
+            let row = rows.next().map_err(failed)?;
+            row.map(|row| self.integers(query, row)).transpose()
+        };
+        let mut cursors = Vec::new();
+        for (query, statement) in &mut statements {
+            let mut rows = statement.query([]).map_err(failed)?;
+            cursors.extend(next(query, &mut rows)?.map(|head| (head, *query, rows)));
+        }
+        while let Some(least) = (0..cursors.len()).min_by_key(|&at| cursors[at].0[0]) {
+            let (head, query, rows) = &mut cursors[least];
+            visit(query.table, *head)?;
+            match next(query, rows)? {
+                Some(row) => *head = row,
+                None => drop(cursors.remove(least)),
+            }
+        }
+        Ok(())
+    }
+
+    fn prepare<const N: usize, const M: usize>(
+        &self,
+        query: &Query<N, M>,
+        clauses: &str,
+    ) -> Result<Statement<'_>> {
+        let table = query.table;
+        let columns = self.select_list(table, query.integers.iter().chain(&query.others))?;
+        let sql = format!("SELECT {columns} FROM {table} {clauses}");
+        let statement = self.connection.prepare(&sql);
+        statement.map_err(|cause| failure(&self.shown_as, cause))
+    }
+
+    fn integers<const N: usize, const M: usize>(
+        &self,
+        query: &Query<N, M>,
+        row: &Row,
+    ) -> Result<[Option<i64>; N]> {
+        let mut integers = [None; N];
+        for (column, integer) in integers.iter_mut().enumerate() {
+            *integer = row.get(column).map_err(|_| {
+                let (table, name) = (query.table, query.integers[column]);
+                self.error(format_args!("a value of {table}.{name} is not an integer"))
+            })?;
+        }
+        Ok(integers)
     }
 
     fn select_list<'a>(

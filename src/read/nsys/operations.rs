@@ -4,9 +4,8 @@ use rustc_hash::FxHashMap;
 
 use super::Reader;
 use super::database::{Query, small};
-use super::session::Session;
 use crate::error::Result;
-use crate::model::{Catalog, Kernel, MemoryCopy, Memset, Operation, Queue, Sampling, Shape};
+use crate::model::{Kernel, MemoryCopy, Memset, Operation, Queue, Sampling, Shape, TextId};
 use crate::nsys_schema::{COPIES, KERNELS, MEMSETS, WHOLE_GRAPHS, memory_to_cupti};
 use crate::read::launches::Launches;
 
@@ -47,69 +46,25 @@ const MEMSET_COLUMNS: [&str; 3] = ["bytes", "value", "memKind"];
 const WIDTH: usize = COMMON_COLUMNS.len() + KERNEL_COLUMNS.len();
 
 impl Reader<'_> {
+    /// The tables are read side by side, because the idle analysis needs operations roughly in order.
     pub(super) fn operations(&mut self, launches: &Launches) -> Result<()> {
-        let mut names = FxHashMap::default();
-        self.table(
-            launches,
-            KERNELS,
-            KERNEL_COLUMNS,
-            |row, session, catalog| {
-                let [mangled, demangled, sizes @ ..] = row;
-                let [x, y, z, block @ .., registers, fixed, dynamic] = sizes.map(small);
-                let string = mangled.or(demangled);
-                let name = names.entry(string);
-                Shape::Kernel(Kernel {
-                    name: *name.or_insert_with(|| catalog.intern_text(session.string(string))),
-                    grid: [x, y, z],
-                    block,
-                    registers_per_thread: registers,
-                    static_shared_bytes: fixed,
-                    dynamic_shared_bytes: dynamic,
-                })
-            },
-        )?;
-        self.table(launches, COPIES, COPY_COLUMNS, |row, _, _| {
-            let [bytes, kind, source, destination, from, to] = row;
-            Shape::Copy(MemoryCopy {
-                bytes: bytes.unwrap_or(0) as u64,
-                kind: small(kind),
-                source_memory: memory_to_cupti(source),
-                destination_memory: memory_to_cupti(destination),
-                source_device: small(from),
-                destination_device: small(to),
-            })
-        })?;
-        self.table(launches, MEMSETS, MEMSET_COLUMNS, |row, _, _| {
-            let [bytes, value, memory] = row;
-            Shape::Memset(Memset {
-                bytes: bytes.unwrap_or(0) as u64,
-                value: small(value),
-                memory: memory_to_cupti(memory),
-            })
-        })?;
-        self.table(launches, WHOLE_GRAPHS, [], |[], _, _| Shape::Graph)
-    }
-
-    fn table<const N: usize>(
-        &mut self,
-        launches: &Launches,
-        table: &str,
-        columns: [&str; N],
-        mut shape_of: impl FnMut([Option<i64>; N], &Session, &mut Catalog) -> Shape,
-    ) -> Result<()> {
         let details = self.sink.wants().shape_details;
-        let mut names = COMMON_COLUMNS.into_iter().chain(columns);
-        let query = Query::<WIDTH, 0> {
-            table,
-            integers: std::array::from_fn(|_| names.next().unwrap_or("padding")),
-            others: [],
-        };
-        self.database.each(query, |row, []| {
+        let queries = [
+            query(KERNELS, &KERNEL_COLUMNS),
+            query(COPIES, &COPY_COLUMNS),
+            query(MEMSETS, &MEMSET_COLUMNS),
+            query(WHOLE_GRAPHS, &[]),
+        ];
+        let mut names = FxHashMap::default();
+        self.database.each_merged(&queries, |table, row| {
             let [start, end, process, correlation, rest @ ..] = row;
             let [device, cuda_context, stream, node, graph, own @ ..] = rest;
             self.count_row();
             let catalog = &mut self.profile.catalog;
-            let shape = shape_of(std::array::from_fn(|at| own[at]), &self.session, catalog);
+            let shape = shape(table, own, |string| {
+                let name = names.entry(string);
+                *name.or_insert_with(|| catalog.intern_text(self.session.string(string)))
+            });
             self.profile.whole_graphs |= shape == Shape::Graph;
             let (process, _) = self.session.thread(process, catalog);
             let time = self.session.interval(start, end);
@@ -133,5 +88,56 @@ impl Reader<'_> {
             };
             self.sink.operation(catalog, &operation)
         })
+    }
+}
+
+fn query<'a>(table: &'a str, columns: &[&'a str]) -> Query<'a, WIDTH, 0> {
+    let mut names = COMMON_COLUMNS.iter().chain(columns).copied();
+    Query {
+        table,
+        integers: std::array::from_fn(|_| names.next().unwrap_or("padding")),
+        others: [],
+    }
+}
+
+/// `row` begins with the table's own columns.
+fn shape(
+    table: &str,
+    row: [Option<i64>; KERNEL_COLUMNS.len()],
+    name_of: impl FnOnce(Option<i64>) -> TextId,
+) -> Shape {
+    match table {
+        KERNELS => {
+            let [mangled, demangled, sizes @ ..] = row;
+            let [x, y, z, block @ .., registers, fixed, dynamic] = sizes.map(small);
+            Shape::Kernel(Kernel {
+                name: name_of(mangled.or(demangled)),
+                grid: [x, y, z],
+                block,
+                registers_per_thread: registers,
+                static_shared_bytes: fixed,
+                dynamic_shared_bytes: dynamic,
+            })
+        }
+        COPIES => {
+            let [bytes, kind, source, destination, from, to, ..] = row;
+            Shape::Copy(MemoryCopy {
+                bytes: bytes.unwrap_or(0) as u64,
+                kind: small(kind),
+                source_memory: memory_to_cupti(source),
+                destination_memory: memory_to_cupti(destination),
+                source_device: small(from),
+                destination_device: small(to),
+            })
+        }
+        MEMSETS => {
+            let [bytes, value, memory, ..] = row;
+            Shape::Memset(Memset {
+                bytes: bytes.unwrap_or(0) as u64,
+                value: small(value),
+                memory: memory_to_cupti(memory),
+            })
+        }
+        _ => Shape::Graph,
     }
 }
