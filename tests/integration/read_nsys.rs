@@ -161,7 +161,9 @@ fn normalised_times_give_the_same_window() {
 fn invalid_times_are_counted() {
     let folder = tempdir().unwrap();
     let sql = "UPDATE $KERNEL SET end = start - 1 WHERE rowid = 1;
-        UPDATE $KERNEL SET start = 0, end = 0 WHERE rowid = 2";
+        UPDATE $KERNEL SET start = 0, end = 0 WHERE rowid = 2;
+        UPDATE $KERNEL SET start = -9, end = -5 WHERE rowid = 3;
+        DROP TABLE TARGET_INFO_SESSION_START_TIME";
     let document = json(&edited(&reference(), folder.path(), sql), &[]);
     assert_eq!(document["total"]["count"], 951);
     assert_eq!(document["lost"]["invalid_time"], 2);

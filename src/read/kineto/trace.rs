@@ -36,19 +36,20 @@ pub struct Trace {
 impl Trace {
     pub fn add(&mut self, event: &Event, catalog: &mut Catalog) -> Result<(), String> {
         let name = event.name.as_deref().unwrap_or_default();
-        // The capitalised categories are those of PyTorch 1.12 and before.
-        match (event.ph.as_deref(), event.cat.as_deref()) {
-            (Some("X"), Some("kernel" | "Kernel")) => {
+        // Older traces have `Kernel`, `Memcpy`, `Memset` and `Runtime`.
+        let category = event.cat.as_deref().map(|it| it.trim().to_lowercase());
+        match (event.ph.as_deref(), category.as_deref()) {
+            (Some("X"), Some("kernel")) => {
                 let kernel = kernel(event, catalog.intern_text(name));
                 self.add_gpu_event(event, catalog.intern_shape(kernel))?;
             }
-            (Some("X"), Some("gpu_memcpy" | "Memcpy")) => {
+            (Some("X"), Some("gpu_memcpy" | "memcpy")) => {
                 self.add_gpu_event(event, catalog.intern_shape(copy(event, name)))?;
             }
-            (Some("X"), Some("gpu_memset" | "Memset")) => {
+            (Some("X"), Some("gpu_memset" | "memset")) => {
                 self.add_gpu_event(event, catalog.intern_shape(memset(event, name)))?;
             }
-            (Some("X"), Some("cuda_runtime" | "cuda_driver" | "Runtime")) => {
+            (Some("X"), Some("cuda_runtime" | "cuda_driver" | "runtime")) => {
                 self.add_call(event, name, catalog)?;
             }
             (Some("X"), Some("user_annotation")) => self.add_annotation(event, name, catalog)?,

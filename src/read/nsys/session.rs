@@ -13,10 +13,12 @@ use crate::model::{
 use crate::nsys_schema::{GlobalId, STRINGS};
 
 const MAX_NOTICES: usize = 100;
+/// For an export that does not say when it began. It leaves room for rows from before the start.
+const UNKNOWN_START_NS: u64 = 3_600_000_000_000;
 
 #[derive(Default)]
 pub struct Session {
-    /// Unix time; 0 if the export does not say.
+    /// Unix time.
     pub start_ns: u64,
     /// The Unix time that rows count from.
     zero_ns: u64,
@@ -63,6 +65,7 @@ impl Session {
             integers: ["utcEpochNs"],
             others: [],
         };
+        self.start_ns = UNKNOWN_START_NS;
         database.each(start, |[start_ns], []| {
             self.start_ns = start_ns.unwrap_or(0).max(0) as u64;
             Ok(())
