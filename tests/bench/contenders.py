@@ -128,4 +128,8 @@ def built_in(name: str, options: argparse.Namespace, toolchain: Toolchain) -> Co
     }
     if name != "standby":
         env["WARPLIGHT_MODE"] = name
+    if name == "sample":
+        # The budget is a share of wall time, and a process runs only during its turns.
+        processes = len({"bare", *options.contenders}) + len(options.inject)
+        env["WARPLIGHT_BUDGET"] = str(max(0.01, 1 / (processes * options.copies)))
     return Contender(name, env, library="libcupti")

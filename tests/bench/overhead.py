@@ -57,6 +57,12 @@ def parse_options() -> argparse.Namespace:
         help="processes per contender (default: %(default)s)",
     )
     add(
+        "--large-copies",
+        type=int,
+        default=1,
+        help="how many of those also train, at 7 GiB each (default: %(default)s)",
+    )
+    add(
         "--out",
         type=Path,
         default=REPOSITORY / "target" / "gpu-bench",

@@ -106,7 +106,9 @@ class Tournament:
             for program in contender.programs:
                 for copy in range(1 if contender.single else self.options.copies):
                     own = [w for w in workloads if w.program is program]
-                    own = [w for w in own if copy == 0 or not (w.large or w is FLOOD)]
+                    large = copy < self.options.large_copies
+                    own = [w for w in own if large or not w.large]
+                    own = [w for w in own if copy == 0 or w is not FLOOD]
                     own = [
                         w
                         for w in own
