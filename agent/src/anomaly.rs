@@ -36,6 +36,8 @@ anomalies! {
     TOO_MANY_THREADS = "too_many_threads",
     UNKNOWN_GRAPH_NODE = "unknown_graph_nodes",
     FORCED_FLUSH = "forced_flushes",
+    SILENT_PERIOD = "periods_without_records",
+    GUEST_SESSION = "gaps_for_other_profilers",
 }
 
 /// The counts since the last call, without the zeros.

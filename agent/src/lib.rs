@@ -20,6 +20,7 @@ mod anomaly;
 mod cuda;
 mod entry;
 mod guard;
+mod guest;
 mod log;
 mod nvtx;
 mod os;

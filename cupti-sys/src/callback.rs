@@ -50,13 +50,16 @@ pub struct ResourceData {
     pub descriptor: *const c_void,
 }
 
-/// The start of `CUpti_GraphData`, the descriptor of graph and node callbacks.
+/// `CUpti_GraphData`, the descriptor of graph and node callbacks.
 #[repr(C)]
 pub struct GraphData {
     pub graph: *mut c_void,
     pub original_graph: *mut c_void,
     pub node: *mut c_void,
     pub original_node: *mut c_void,
+    pub node_type: u32,
+    pub dependency: *mut c_void,
+    pub executable: *mut c_void,
 }
 
 /// The start of `cuGraphExecUpdate_params`, in both its versions.

@@ -2,15 +2,15 @@
 
 use std::error::Error as _;
 use std::ffi::{CStr, c_char, c_void};
-use std::mem::ManuallyDrop;
 use std::path::Path;
 use std::ptr;
 
-use libloading::Library;
+use libloading::os::unix::Library;
 
 /// `CUptiResult`.
 pub mod result {
     pub const SUCCESS: u32 = 0;
+    pub const INVALID_PARAMETER: u32 = 1;
     pub const NOT_INITIALIZED: u32 = 15;
     pub const INSUFFICIENT_PRIVILEGES: u32 = 35;
     pub const MULTIPLE_SUBSCRIBERS: u32 = 39;
@@ -38,7 +38,7 @@ pub struct CallError {
 
 #[derive(Debug, Clone, Copy)]
 #[repr(transparent)]
-pub struct Subscriber(usize);
+pub struct Subscriber(pub usize);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[repr(u32)]
@@ -70,12 +70,13 @@ macro_rules! functions {
         /// A loaded CUPTI. It is never unloaded, because the driver keeps pointers into it.
         #[allow(non_snake_case)]
         pub struct Cupti {
+            handle: usize,
             $($core: unsafe extern "C" fn($($core_arg),*) -> u32,)*
             $($extra: Option<unsafe extern "C" fn($($extra_arg),*) -> u32>,)*
         }
 
         impl Cupti {
-            fn resolve(library: &Library) -> Result<Self, LoadError> {
+            fn resolve(library: Library) -> Result<Self, LoadError> {
                 // SAFETY: each type is the function's signature in NVIDIA's headers.
                 unsafe {
                     Ok(Self {
@@ -83,6 +84,7 @@ macro_rules! functions {
                             .get(stringify!($core))
                             .map_err(|_| LoadError::MissingFunction(stringify!($core)))?,)*
                         $($extra: library.get(stringify!($extra)).ok().map(|symbol| *symbol),)*
+                        handle: library.into_raw() as usize,
                     })
                 }
             }
@@ -104,6 +106,7 @@ functions! {
     }
     optional {
         cuptiGetVersion(*mut u32);
+        cuptiEnableDomain(u32, Subscriber, u32);
         cuptiActivityGetNumDroppedRecords(*mut c_void, u32, *mut usize);
         cuptiGetGraphId(*mut c_void, *mut u32);
         cuptiGetGraphExecId(*mut c_void, *mut u32);
@@ -134,7 +137,12 @@ impl Cupti {
                     .map_or(error.to_string(), |cause| cause.to_string()),
             )
         })?;
-        Self::resolve(&ManuallyDrop::new(library))
+        Self::resolve(library)
+    }
+
+    /// As `dlopen` gave it.
+    pub fn handle(&self) -> *mut c_void {
+        self.handle as *mut c_void
     }
 
     pub fn version(&self) -> Version {
@@ -161,6 +169,17 @@ impl Cupti {
         enabled: bool,
     ) -> Result<(), CallError> {
         call!(self.cuptiEnableCallback(enabled.into(), subscriber, domain, id))
+    }
+
+    pub fn set_domain(
+        &self,
+        subscriber: Subscriber,
+        domain: u32,
+        enabled: bool,
+    ) -> Option<Result<(), CallError>> {
+        // SAFETY: no argument is a pointer to our memory.
+        let code = unsafe { self.cuptiEnableDomain?(enabled.into(), subscriber, domain) };
+        Some(self.check("cuptiEnableDomain", code))
     }
 
     pub fn register_buffers(

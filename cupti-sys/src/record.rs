@@ -76,6 +76,27 @@ pub mod offset {
     pub const DEVICE_NAME: usize = 136;
 }
 
+/// Where a record of any kind holds times.
+pub fn time_offsets(kind: u32) -> &'static [usize] {
+    match kind {
+        // Kernels: start, end, completed, queued and submitted.
+        3 | kind::CONCURRENT_KERNEL => &[16, 24, 32, 120, 128],
+        // Those, and unified-memory counters.
+        kind::MEMCPY | kind::MEMSET | kind::PEER_MEMCPY | 25 => &[16, 24],
+        // Driver, runtime and internal calls, synchronisations, and whole graphs.
+        4 | 5 | 48 | 38 | 51 => &[8, 16],
+        // Markers.
+        12 => &[8],
+        // Overhead.
+        17 => &[24, 32],
+        // Memory.
+        49 => &[32],
+        // Memory pools.
+        50 => &[56],
+        _ => &[],
+    }
+}
+
 #[derive(Debug, Clone, Copy)]
 pub enum Record {
     Operation(Operation),

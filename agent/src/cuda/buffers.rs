@@ -129,6 +129,11 @@ impl Buffers {
             };
             // SAFETY: the bytes are within one of our buffers, which CUPTI has given back.
             each(unsafe { std::slice::from_raw_parts(address as *const u8, valid_bytes) });
+            // Another profiler may have told CUPTI that buffers come zeroed.
+            if crate::guest::has_visited() {
+                // SAFETY: as above, and the borrow has ended.
+                unsafe { (address as *mut u8).write_bytes(0, valid_bytes) };
+            }
             if let Some((class, index)) = self.locate(address) {
                 class.in_use.fetch_sub(1, Relaxed);
                 let _ = class.returned.push(index);

@@ -13,10 +13,10 @@ use cupti_sys::record::Record;
 use parking_lot::Mutex;
 
 use super::launch::{self, CallSite};
-use super::{Cuda, graph_events};
+use super::{Client, Cuda, graph_events};
 use crate::guard::guarded;
 use crate::session::Session;
-use crate::{log, thread};
+use crate::{guest, log, thread};
 
 const SPARE_BUFFER_WORDS: usize = 32 << 10;
 
@@ -30,8 +30,20 @@ pub unsafe extern "C" fn on_callback(
     id: u32,
     data: *const c_void,
 ) {
+    let Some(cuda) = super::get() else { return };
+    let wanted_by = |client| {
+        cuda.subscription
+            .callbacks
+            .is_wanted_by(client, callback_domain, id)
+    };
+    if wanted_by(Client::Guest) {
+        // SAFETY: the arguments are CUPTI's.
+        unsafe { guest::pass_callback(callback_domain, id, data) };
+    }
+    if !wanted_by(Client::Agent) {
+        return;
+    }
     guarded(|| {
-        let cuda = super::get()?;
         // SAFETY: each domain's data is null or of this type, and lives until we return.
         unsafe {
             match callback_domain {
@@ -129,6 +141,10 @@ pub unsafe extern "C" fn on_buffer_requested(
     bytes: *mut usize,
     max_records: *mut usize,
 ) {
+    // SAFETY: the arguments are CUPTI's.
+    if unsafe { guest::pass_buffer_request(start, bytes, max_records) } {
+        return;
+    }
     let granted = guarded(|| {
         let cuda = super::get()?;
         let grant = cuda.buffers.grant();
@@ -161,38 +177,43 @@ pub unsafe extern "C" fn on_buffer_requested(
 }
 
 pub unsafe extern "C" fn on_buffer_completed(
-    _: *mut c_void,
-    _: u32,
+    context: *mut c_void,
+    stream: u32,
     start: *mut u8,
-    _: usize,
+    bytes: usize,
     valid_bytes: usize,
 ) {
     guarded(|| {
         let cuda = super::get()?;
-        if cuda.buffers.complete(start, valid_bytes) {
-            return None;
+        if !cuda.buffers.complete(start, valid_bytes)
+            && discard_spare(cuda, start, valid_bytes).is_none()
+        {
+            // SAFETY: the arguments are CUPTI's, and the buffer is not ours.
+            unsafe { guest::pass_buffer(cuda, context, stream, start, bytes, valid_bytes) };
         }
-        let session = Session::current()?;
-        // Any other buffer is another CUPTI client's, and is not ours to free.
-        let mut spares = SPARE_BUFFERS.lock();
-        let position = spares
-            .iter()
-            .position(|spare| spare.as_ptr().addr() == start.addr())?;
-        let spare = spares.swap_remove(position);
-        drop(spares);
-        // SAFETY: CUPTI completed this buffer, and `spare` keeps it alive.
-        let records = unsafe {
-            cuda.subscription.cupti.records(std::slice::from_raw_parts(
-                start,
-                valid_bytes.min(size_of_val(&*spare)),
-            ))
-        };
-        let operations =
-            records.filter(|bytes| matches!(Record::parse(bytes), Some(Record::Operation(_))));
-        Some(
-            session
-                .dropped_operations
-                .fetch_add(operations.count() as u64, Relaxed),
-        )
+        Some(())
     });
+}
+
+/// `None` if the buffer is not a spare.
+fn discard_spare(cuda: &Cuda, start: *mut u8, valid_bytes: usize) -> Option<()> {
+    // In a forked child the lock may be held for good.
+    let session = Session::current()?;
+    let mut spares = SPARE_BUFFERS.lock();
+    let position = spares
+        .iter()
+        .position(|spare| spare.as_ptr().addr() == start.addr())?;
+    let spare = spares.swap_remove(position);
+    drop(spares);
+    // SAFETY: CUPTI completed this buffer, and `spare` keeps it alive.
+    let records = unsafe {
+        let valid = std::slice::from_raw_parts(start, valid_bytes.min(size_of_val(&*spare)));
+        cuda.subscription.cupti.records(valid)
+    };
+    let operations =
+        records.filter(|bytes| matches!(Record::parse(bytes), Some(Record::Operation(_))));
+    session
+        .dropped_operations
+        .fetch_add(operations.count() as u64, Relaxed);
+    Some(())
 }

@@ -92,6 +92,8 @@ pub unsafe fn on_event(
         }
         GRAPHEXEC_CREATED => {
             let Instantiation { clones, emptied } = state.launch.instantiation.take()?;
+            // Before 12.3 nothing gives an executable's id. Its own nodes are cloned last.
+            cuda.remember_handle(data.executable.addr(), clones.last()?.1.graph());
             let mut emptied = emptied?;
             emptied.sort_unstable();
             for (handle, before) in clones
@@ -122,10 +124,11 @@ pub unsafe fn on_update(
     // SAFETY: the driver has just accepted both handles.
     let (executable, source) = unsafe {
         (
-            cupti.executable_id(params.executable)?,
+            cupti.executable_id(params.executable),
             cupti.graph_id(params.graph)?,
         )
     };
+    let executable = executable.or_else(|| super::id_of_handle(params.executable.addr()))?;
     cuda.graphs.lock().update(executable, source, correlation)
 }
 

@@ -13,7 +13,7 @@ use crate::tables::paths::PathId;
 
 const MAX_GRAPHS: usize = 65_536;
 const MAX_NODES: usize = 1 << 20;
-const MAX_DESTROYED_GRAPHS: usize = 8192;
+const MAX_DESTROYED_GRAPHS: usize = 16_384;
 const MAX_DESTROYED_NODES: usize = MAX_NODES / 4;
 /// Updates that change a graph's ranges, and whose earlier launches may still be running.
 const MAX_VERSIONS: usize = 32;
@@ -163,6 +163,11 @@ impl Graphs {
         let Some(graph) = self.graphs.get(&id) else {
             return;
         };
+        // The driver makes an empty graph of its own for each executable.
+        if graph.size() == 0 {
+            self.graphs.remove(&id);
+            return;
+        }
         self.destroyed_nodes += graph.size();
         self.destroyed.push_back(id);
         while self.destroyed.len() > MAX_DESTROYED_GRAPHS

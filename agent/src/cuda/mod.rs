@@ -2,10 +2,12 @@
 
 mod autograd;
 mod buffers;
+mod callback_table;
 mod callbacks;
 mod graph_events;
 mod graphs;
 mod launch;
+mod loading;
 pub mod locate;
 mod ring;
 mod subscription;
@@ -17,6 +19,7 @@ use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
 
 pub use buffers::Buffers;
+pub use callback_table::{CallbackTable, Client};
 pub use graphs::{Graphs, NodeId, graph_epoch};
 pub use launch::LaunchState;
 pub use ring::{Launch, Ring};
@@ -26,7 +29,7 @@ use crate::log;
 use crate::probes::ProbeSelection;
 use crate::sampling::Sampler;
 use crate::session::Session;
-use subscription::AttachError;
+use loading::AttachError;
 
 const MAX_HANDLES: usize = 16_384;
 
@@ -41,7 +44,7 @@ pub struct Cuda {
     pub graphs: Mutex<Graphs>,
     pub sampler: Sampler,
     pub probe_selection: ProbeSelection,
-    /// CUPTI's ids of streams and contexts, asked for while each handle is sure to be alive.
+    /// CUPTI's ids of streams, contexts and executable graphs, asked for while each handle is sure to be alive.
     handles: Mutex<HashMap<usize, u32>>,
 }
 
@@ -68,6 +71,9 @@ pub fn start(session: &'static Session) {
 }
 
 fn attach(session: &'static Session, has_output: bool) -> Result<(), AttachError> {
+    if crate::guest::came_first() {
+        return Err(AttachError::GuestCameFirst);
+    }
     let (buffers, ring, sampler) = (|| Some((Buffers::new()?, Ring::new()?, Sampler::new()?)))()
         .ok_or(AttachError::NoMemory)?;
     let subscription = Subscription::open(&session.settings, callbacks::on_callback)?;
@@ -97,7 +103,7 @@ impl Cuda {
     fn remember_handle(&self, handle: usize, id: u32) {
         let mut handles = self.handles.lock();
         if handles.len() >= MAX_HANDLES {
-            // Programs name a stream soon after creating it.
+            // Programs use a handle soonest after creating it.
             handles.clear();
         }
         handles.insert(handle, id);

@@ -6,6 +6,7 @@
 //! - Before API version 130001 a pause can deadlock, so there tracing never stops.
 //! - A graph replayed during a pause overwrites the times of its records that CUPTI still holds.
 //!   So a pause waits until CUPTI has returned every buffer with a wanted graph record in it.
+//! - While another profiler traces, we do not: see [`crate::guest`].
 
 use std::path::PathBuf;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -15,10 +16,12 @@ use std::time::Duration;
 use cupti_sys::callback::{STATE_FATAL_ERROR, domain, resource};
 use cupti_sys::driver_api::{self, ApiKind};
 use cupti_sys::record::kind;
-use cupti_sys::{CallError, Callback, Cupti, LoadError, Subscriber, Version, result};
+use cupti_sys::{CallError, Callback, Cupti, Flush, Subscriber, Version};
 use parking_lot::Mutex;
 
-use super::{Buffers, callbacks, graph_events, locate};
+use super::callback_table::{CallbackTable, Client};
+use super::loading::{AttachError, load};
+use super::{Buffers, callbacks, graph_events};
 use crate::log;
 use crate::session::Session;
 use crate::settings::{Mode, Settings};
@@ -27,47 +30,11 @@ const OPERATION_KINDS: [u32; 3] = [kind::CONCURRENT_KERNEL, kind::MEMCPY, kind::
 /// A launch waits this long for another thread's switch, then goes ahead untraced.
 const MAX_SWITCH_WAIT: Duration = Duration::from_millis(100);
 
-#[derive(Debug, thiserror::Error)]
-pub enum AttachError {
-    #[error(
-        "no CUDA driver (libcuda.so) is loaded, so GPU work is not profiled; install the NVIDIA driver"
-    )]
-    NoDriver,
-    #[error(
-        "CUPTI was not found, so GPU work is not profiled; run `pip install {0}`, or set WARPLIGHT_CUPTI to its path"
-    )]
-    NoCupti(&'static str),
-    #[error(
-        "{0} cannot be used as CUPTI: {1}; GPU work is not profiled; set WARPLIGHT_CUPTI to a libcupti.so"
-    )]
-    Unusable(PathBuf, LoadError),
-    #[error("{0}, so GPU work is not profiled; {remedy}", remedy = remedy(.0))]
-    Refused(#[from] CallError),
-    #[error(
-        "there is no memory for our buffers, so GPU work is not profiled; raise the address-space limit"
-    )]
-    NoMemory,
-}
-
-fn remedy(error: &CallError) -> &'static str {
-    match error.code {
-        result::MULTIPLE_SUBSCRIBERS => {
-            "CUPTI allows one subscriber and another profiler is it: run one at a time"
-        }
-        result::NOT_INITIALIZED => {
-            "the driver may be missing or older than this CUPTI: set WARPLIGHT_CUPTI to one that fits it"
-        }
-        result::INSUFFICIENT_PRIVILEGES => {
-            "allow profiling for this user (NVreg_RestrictProfilingToAdminUsers=0)"
-        }
-        _ => "run `warplight doctor`",
-    }
-}
-
 pub struct Subscription {
     pub cupti: Cupti,
     pub path: PathBuf,
     pub version: Version,
+    pub callbacks: CallbackTable,
     subscriber: Subscriber,
     may_pause: bool,
     /// Held during every change.
@@ -75,6 +42,8 @@ pub struct Subscription {
     /// Tracing is on, and no pause is under way.
     tracing: AtomicBool,
     broken: AtomicBool,
+    /// Another profiler has the activity API, and we must not so much as flush.
+    lent: AtomicBool,
     /// Wanted launches that are between their two callbacks.
     launching: AtomicU32,
     /// No wanted graph record is in a buffer with a later serial number than this. 0 if none.
@@ -104,7 +73,9 @@ impl Subscription {
             cupti,
             path,
             version,
+            callbacks: CallbackTable::new(subscriber),
             subscriber,
+            lent: AtomicBool::new(false),
             may_pause: version.can_pause() && !traces_for_good,
             state: Mutex::default(),
             tracing: AtomicBool::new(false),
@@ -223,7 +194,7 @@ impl Subscription {
     /// Pauses if that is wanted and safe. If it is only wanted, it stays wanted.
     pub fn try_pause(&self, buffers: &Buffers) {
         let mut state = self.state.lock();
-        if !self.is_pause_wanted() || self.is_broken() {
+        if !self.is_pause_wanted() || self.is_broken() || self.is_lent() {
             return;
         }
         self.tracing.store(false, SeqCst);
@@ -234,6 +205,44 @@ impl Subscription {
         if self.launching.load(SeqCst) > 0 || !graphs_collected() {
             return self.tracing.store(state.activity_enabled, SeqCst);
         }
+        self.disable_activity(&mut state);
+    }
+
+    /// Hands the activity API to another profiler. `redirect` sends it the buffer requests.
+    pub fn lend(&self, redirect: impl FnOnce()) {
+        let was_lent = self.lent.swap(true, SeqCst);
+        let mut state = self.state.lock();
+        self.tracing.store(false, SeqCst);
+        redirect();
+        if !was_lent {
+            // Its first records would otherwise go into what is left of our buffers.
+            let _ = self.cupti.flush(Flush::Forced);
+        }
+        if state.activity_enabled && self.version.can_pause() {
+            self.disable_activity(&mut state);
+        }
+        state.activity_enabled = false;
+        self.pause_wanted.store(false, Relaxed);
+    }
+
+    /// The next wanted launch resumes tracing.
+    pub fn take_back(&self) {
+        self.lent.store(false, SeqCst);
+    }
+
+    #[inline]
+    pub fn is_lent(&self) -> bool {
+        self.lent.load(SeqCst)
+    }
+
+    /// Makes the next wanted launch enable tracing afresh.
+    pub fn restart(&self) {
+        let mut state = self.state.lock();
+        self.tracing.store(false, SeqCst);
+        state.activity_enabled = false;
+    }
+
+    fn disable_activity(&self, state: &mut State) {
         for kind in OPERATION_KINDS.into_iter().chain([kind::PEER_MEMCPY]) {
             // Tracing that stays on costs time, and its records are discarded.
             let _ = self.cupti.disable_activity(kind);
@@ -245,11 +254,9 @@ impl Subscription {
 
     #[cold]
     fn resume(&self) -> bool {
-        let Some(mut state) = self
-            .state
-            .try_lock_for(MAX_SWITCH_WAIT)
-            .filter(|_| !self.is_broken())
-        else {
+        let is_ours = || !self.is_broken() && !self.is_lent();
+        let state = is_ours().then(|| self.state.try_lock_for(MAX_SWITCH_WAIT));
+        let Some(mut state) = state.flatten().filter(|_| is_ours()) else {
             return false;
         };
         if let Err(error) = self.enable_activity(&mut state) {
@@ -292,31 +299,7 @@ impl Subscription {
     fn watch(&self, domain: u32, id: u32, watching: bool) {
         // An older CUPTI refuses ids that it does not know, and its driver never uses them.
         let _ = self
-            .cupti
-            .set_callback(self.subscriber, domain, id, watching);
+            .callbacks
+            .set(&self.cupti, Client::Agent, domain, id, watching);
     }
-}
-
-fn load() -> Result<(Cupti, PathBuf), AttachError> {
-    // SAFETY: either a driver is loaded, or the user has vouched for this library.
-    let open = |path: PathBuf| match unsafe { Cupti::load(&path) } {
-        Ok(cupti) => Ok((cupti, path)),
-        Err(error) => Err(AttachError::Unusable(path, error)),
-    };
-    if let Some(path) = locate::chosen_by_user() {
-        return open(path);
-    }
-    let newest_cuda =
-        locate::newest_cuda_of(&locate::mapped_driver().ok_or(AttachError::NoDriver)?);
-    if let Some(path) = locate::search(newest_cuda) {
-        return open(path);
-    }
-    let package = match newest_cuda {
-        Some(11) => "nvidia-cuda-cupti-cu11",
-        Some(12) => "nvidia-cuda-cupti-cu12",
-        _ => "nvidia-cuda-cupti",
-    };
-    locate::sonames(newest_cuda)
-        .find_map(|(_, name)| open(name.into()).ok())
-        .ok_or(AttachError::NoCupti(package))
 }

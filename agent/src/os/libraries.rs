@@ -35,10 +35,15 @@ pub fn is_mapped(prefix: &str) -> bool {
 
 /// The agent's file, as the loader was given it.
 pub fn own_path() -> Option<PathBuf> {
+    path_at(own_path as *mut c_void)
+}
+
+/// The library that holds an address.
+pub fn path_at(address: *mut c_void) -> Option<PathBuf> {
     let mut info = MaybeUninit::<libc::Dl_info>::zeroed();
     // SAFETY: zeros are a valid Dl_info, in which the loader leaves null or a C string.
     unsafe {
-        libc::dladdr(own_path as *const c_void, info.as_mut_ptr());
+        libc::dladdr(address, info.as_mut_ptr());
         path_from(info.assume_init().dli_fname)
     }
 }

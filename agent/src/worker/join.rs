@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use cupti_sys::record::{Operation, Record, Work};
 
 use super::frame_builder::{FrameBuilder, JoinedOperation};
+use super::health::Health;
 use crate::anomaly;
 use crate::cuda::{Cuda, Launch, NodeId};
 use crate::probes::Emitter;
@@ -22,6 +23,7 @@ pub struct Joiner {
     pub controller: Option<Controller>,
     /// Bytes of records since the field was last taken.
     pub record_bytes: usize,
+    pub health: Health,
     probes: Emitter,
 }
 
@@ -30,6 +32,7 @@ impl Joiner {
         Self {
             controller: (settings.mode == Mode::Sample).then(|| Controller::new(settings.budget)),
             record_bytes: 0,
+            health: Health::default(),
             probes: Emitter::new(settings.scale_probe_durations),
         }
     }
@@ -64,6 +67,7 @@ impl Joiner {
         raw: &[u8],
         frames: &mut FrameBuilder,
     ) {
+        self.health.saw_record(operation.has_valid_time());
         let in_graph = operation.graph_node != 0 || operation.graph != 0;
         let launch = match cuda.ring.get(operation.correlation) {
             Some(Some(launch)) => launch,

@@ -2,6 +2,7 @@
 
 mod frame_builder;
 mod handle;
+mod health;
 mod identity;
 mod join;
 mod segment;
@@ -18,7 +19,7 @@ pub use handle::WorkerHandle;
 use crate::cuda::{self, Cuda};
 use crate::output::Outputs;
 use crate::session::Session;
-use crate::{anomaly, log};
+use crate::{anomaly, guest, log};
 use frame_builder::FrameBuilder;
 use join::Joiner;
 use steering::Steering;
@@ -71,11 +72,16 @@ fn run(session: &'static Session, outputs: Outputs, identity: identity::Identity
 }
 
 impl Worker {
+    /// `None` while we may not call CUPTI.
     fn cuda(&self) -> Option<&'static Cuda> {
-        cuda::get().filter(|cuda| self.session.worker.has_cuda() && !cuda.subscription.is_broken())
+        let is_ours = |it: &&Cuda| !it.subscription.is_broken() && !it.subscription.is_lent();
+        cuda::get()
+            .filter(|_| self.session.worker.has_cuda())
+            .filter(is_ours)
     }
 
     fn turn(&mut self) {
+        guest::collect_leftovers();
         let cuda = self.cuda();
         if let Some(Cuda {
             subscription,

@@ -58,6 +58,9 @@ impl Steering {
             subscription.watch_launches();
         }
 
+        joiner
+            .health
+            .check(cuda, launches.total.iter().sum(), seconds);
         let mut buffer_bytes =
             (std::mem::take(&mut joiner.record_bytes) as f64 / seconds * BUFFER_SECONDS) as usize;
         if let Some(controller) = &mut joiner.controller {

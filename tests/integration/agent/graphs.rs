@@ -6,12 +6,7 @@ use crate::harness::{Cuda, Launch, counts};
 
 #[track_caller]
 fn assert_profile(scenario: &str, expected: BTreeMap<String, u64>) {
-    assert_profile_on(&Cuda::ALL, scenario, expected);
-}
-
-#[track_caller]
-fn assert_profile_on(releases: &[Cuda], scenario: &str, expected: BTreeMap<String, u64>) {
-    for &cuda in releases {
+    for cuda in Cuda::ALL {
         let outcome = Launch::program("graphs")
             .arg(scenario)
             .cuda(cuda)
@@ -70,9 +65,7 @@ fn explicit_nodes_keep_the_ranges_opened_since_the_graph_was_created() {
 
 #[test]
 fn an_update_changes_later_replays_only() {
-    // Before 12.3, CUPTI cannot say which executable a handle stands for.
-    assert_profile_on(
-        &[Cuda::V12_9, Cuda::V13_0],
+    assert_profile(
         "update",
         counts([("before/old | node", 1), ("after/new | node", 1)]),
     );

@@ -135,7 +135,7 @@ fn claim_callbacks(claims: &mut Claims, release: u32) {
     });
     same_fields!(claims, GraphData, "CUpti_GraphData" {
         graph = "graph", original_graph = "originalGraph",
-        node = "node", original_node = "originalNode",
+        node = "node", original_node = "originalNode", executable = "graphExec",
     });
     same_fields!(claims, GraphExecUpdateParams, "cuGraphExecUpdate_params" {
         executable = "hGraphExec", graph = "hGraph",
