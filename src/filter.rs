@@ -43,6 +43,24 @@ impl Filter {
         *self == Self::default()
     }
 
+    /// The options that were given, such as `--from 2.5s --rank 0`.
+    pub fn options(&self) -> String {
+        fn spell(option: &str, values: &[impl std::fmt::Display]) -> Vec<String> {
+            values.iter().map(|it| format!("--{option} {it}")).collect()
+        }
+        let seconds = |time: Option<u64>| time.map(|it| format!("{}s", it as f64 / 1e9));
+        let options = [
+            spell("from", seconds(self.from).as_slice()),
+            spell("to", seconds(self.to).as_slice()),
+            spell("range", &self.ranges),
+            spell("kernel", &self.kernels),
+            spell("process", &self.processes),
+            spell("rank", &self.ranks),
+            spell("device", &self.devices),
+        ];
+        options.concat().join(" ")
+    }
+
     /// Whether it can drop an operation and keep those around it on the same device.
     pub fn selects_by_name(&self) -> bool {
         !self.ranges.is_empty() || !self.kernels.is_empty()

@@ -86,7 +86,8 @@ impl<'a> Data<'a> {
 
         let mut remarks = remarks::remarks(profile, total);
         if !source.filter().keeps_everything() {
-            remarks.push("Filters were applied: this is only part of the run".to_owned());
+            let options = source.filter().options();
+            remarks.push(format!("This is only part of the run: {options}"));
         }
         if summary.rows.len() > MAX_FLAME_ROWS {
             let shown = count(MAX_FLAME_ROWS as u64);

@@ -29,6 +29,8 @@ function flameTree(data, withStacks) {
   return root;
 }
 
+const withoutFolder = (frame) => frame.replace(/ \(\/.*\/(?=[^/]*$)/, " (");
+
 // From -1 to 1, and the same for a name wherever it appears.
 function shade(name) {
   let hash = 0;
@@ -58,7 +60,7 @@ function drawFlame(data) {
     search.value !== "" && node !== root && node.name.toLowerCase().includes(search.value.toLowerCase());
 
   function frameButton(node, depth, left, width) {
-    const name = node.kind === "kernel" ? shortName(node.name) : node.name;
+    const name = { kernel: shortName, code: withoutFolder }[node.kind]?.(node.name) ?? node.name;
     const label = `${clip(name, 300)} · ${duration(node.ns)}`;
     const button = element("button", `frame ${node.kind}`, width < NARROWEST_LABEL ? "" : label);
     button.ariaLabel = label;

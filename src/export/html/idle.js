@@ -69,6 +69,7 @@ function drawIdle({ devices, causes }) {
   const key = (cause) => painted(element("span", "key", names[cause]), cause);
   const causeBar = (times, whole) => bar(causes.map(([cause]) => [cause, times[cause] / whole]));
   const path = (ranges) => ranges.join(" › ") || element("span", "muted", "no range");
+  const innermost = (text) => (text.length > 48 ? `…${text.slice(-48)}` : text);
   const several = devices.length > 1;
   const deviceColumn = several ? [{ heading: "GPU", style: "prose", cell: (row) => row.device }] : [];
   const top = (list, size) =>
@@ -97,7 +98,7 @@ function drawIdle({ devices, causes }) {
     { heading: "At", cell: (gap) => duration(gap.start_ns, 4) },
     { heading: "Main cause", style: "text", cell: (gap) => key(gap.cause) },
     ...deviceColumn,
-    { heading: "The host was in", style: "text", cell: (gap) => clip(gap.host_range.join(" › "), 48) },
+    { heading: "The host was in", style: "text", cell: (gap) => innermost(gap.host_range.join(" › ")) },
     { heading: "Next work", style: "wide", cell: (gap) => [...gap.range, shortName(gap.kernel)].join(" › ") },
   ], top("gaps", "duration_ns"));
 

@@ -21,7 +21,7 @@ function drawFigures({ total, estimated, kernels, devices, causes }) {
   const timeNote = estimated ? `± ${duration(total.total_error_ns)}, 95% bound` : "summed over operations";
   const figures = [
     ["GPU time", about + duration(total.total_ns), timeNote],
-    ["Operations", about + count(total.count), `under ${count(kernels.length)} names`],
+    ["Operations", about + count(total.count), `of ${count(kernels.length)} ${kernels.length === 1 ? "kind" : "kinds"}`],
   ];
   if (estimated) figures.push(["Seen by sampling", percent(total.coverage), `${count(total.seen)} operations`]);
   const [busy, span] = ["busy_ns", "span_ns"].map((key) => sum(devices, (device) => device[key]));

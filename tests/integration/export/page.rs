@@ -174,6 +174,18 @@ fn a_sampled_page_shows_estimates_and_losses_and_no_gaps() {
 }
 
 #[test]
+fn a_filtered_page_names_its_filters() {
+    let page = export(
+        [scene::training()],
+        "html",
+        &["--from", "1ms", "--kernel", "relu"],
+    );
+    let outcome = json_of(node("browser.mjs").arg(&page.path).arg("read:#trust li"));
+    let expected = "This is only part of the run: --from 0.001s --kernel relu";
+    assert_eq!(outcome["values"], json!([[expected]]));
+}
+
+#[test]
 fn an_empty_profile_gives_a_page_that_says_so() {
     let [trust, headings] = browse(Writer::new(1), &["read:#trust li", "read:h2"]);
     assert_eq!(trust, json!(["0 GPU operations took 0 ns"]));
