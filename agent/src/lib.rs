@@ -34,3 +34,7 @@ mod tables;
 mod thread;
 mod timeline;
 mod worker;
+
+// The command's error bound is compiled into the sampling trials, and looks for this.
+#[cfg(test)]
+use sampling::trials::model;

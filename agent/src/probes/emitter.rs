@@ -45,8 +45,8 @@ impl Emitter {
         if OPERATION.is_raised() {
             let name = match operation.work {
                 Work::Kernel { name, .. } => name as *const _,
-                Work::Copy { .. } => c"[CUDA memcpy]".as_ptr(),
-                Work::Memset { .. } => c"[CUDA memset]".as_ptr(),
+                Work::Copy { .. } => usdt::paged_in(c"[CUDA memcpy]"),
+                Work::Memset { .. } => usdt::paged_in(c"[CUDA memset]"),
             };
             usdt::report_operation(
                 name,

@@ -23,7 +23,8 @@ const MEMORY_SECONDS: f64 = 30.0;
 const FIRST_SECONDS: f64 = 0.1;
 const MAX_SAVED_SECONDS: f64 = 10.0;
 const THREAD_BUCKETS: usize = 1024;
-/// 2^64 over the golden ratio. Its multiples spread evenly, and fall in step with no loop.
+/// 2^64 over the golden ratio. Its multiples spread evenly over a burst. They would fall in step
+/// with a loop of 233 or 987 launches, so their offset keeps changing.
 const GOLDEN_STRIDE: u64 = 0x9E37_79B9_7F4A_7C15;
 
 /// A chance, in quarter halvings.
@@ -55,7 +56,7 @@ pub struct ProbeSelection {
     rate: AtomicU8,
     /// The chance, out of 2^32.
     threshold: AtomicU64,
-    offset: u64,
+    offset: AtomicU64,
     limits: [f64; 2],
     /// Eager and graph launches that each thread may still show. It is only a backstop, for when
     /// the chance lags behind a program that speeds up.
@@ -69,7 +70,7 @@ impl ProbeSelection {
         Self {
             rate: AtomicU8::new(1),
             threshold: AtomicU64::new(1 << 32),
-            offset: os::random(),
+            offset: AtomicU64::new(os::random()),
             limits,
             allowances: (0..THREAD_BUCKETS).map(first).collect(),
         }
@@ -89,7 +90,7 @@ impl ProbeSelection {
         }
         let draw = u64::from(correlation)
             .wrapping_mul(GOLDEN_STRIDE)
-            .wrapping_add(self.offset)
+            .wrapping_add(self.offset.load(Relaxed))
             >> 32;
         if draw >= self.threshold.load(Relaxed) * u64::from(sample.weight()) {
             return None;
@@ -97,9 +98,14 @@ impl ProbeSelection {
         let allowance = self
             .allowance(thread?.thread_id())?
             .get(usize::from(is_graph))?;
-        allowance
+        if allowance
             .fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1))
-            .ok()?;
+            .is_err()
+        {
+            // All stop until the chance is next set, or quiet threads would get more than their due.
+            self.threshold.store(0, Relaxed);
+            return None;
+        }
         ProbeRate::unpack(self.rate.load(Relaxed).into())
     }
 
@@ -158,6 +164,7 @@ impl RateKeeper {
             }
         }
         let rate = ProbeRate::at_most(chance);
+        selection.offset.store(os::random(), Relaxed);
         selection.rate.store(rate.0.get(), Relaxed);
         selection
             .threshold

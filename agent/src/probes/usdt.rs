@@ -43,6 +43,15 @@ pub fn has_tracer() -> bool {
     has_parcagpu_tracer() || OPERATION.is_raised()
 }
 
+/// A tracer cannot read a page of constants that we have never touched.
+pub fn paged_in(text: &'static CStr) -> *const c_char {
+    for byte in text.to_bytes_with_nul() {
+        // SAFETY: the pointer comes from a reference.
+        unsafe { std::ptr::read_volatile(byte) };
+    }
+    text.as_ptr()
+}
+
 /// The consumer unwinds this thread now. It knows driver calls by their negated ids.
 #[inline(never)]
 pub fn report_launch(correlation: u32, api: &DriverApi, name: *const c_char) {
@@ -77,7 +86,7 @@ pub fn report_batch(records: *const *const u8, count: usize) {
 pub fn report_error(message: &str) {
     if ERROR.is_raised() {
         let message = CString::new(message).unwrap_or_default();
-        probe::sdt!([sym "{}" ERROR], parcagpu, error, 0, message.as_ptr(), c"warplight".as_ptr(),);
+        probe::sdt!([sym "{}" ERROR], parcagpu, error, 0, message.as_ptr(), paged_in(c"warplight"),);
     }
 }
 

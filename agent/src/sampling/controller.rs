@@ -1,27 +1,31 @@
 //! Runs on the worker, and keeps the plan within the overhead budget.
 
-use super::{MAX_LEVEL, Plan, Sample, Sampler, Site};
+use super::ledger::Ledger;
+use super::{MAX_LEVEL, Plan, SECONDS_PER_OPERATION, Sample, Sampler, ratio, scramble, settle};
 use crate::os;
 
-/// What tracing one operation costs the program, at the high end of what an H100 shows.
-const SECONDS_PER_OPERATION: f64 = 1.5e-6;
-/// Smaller windows give a better estimate, and more switches of some 40 µs each.
+/// Smaller windows give a better estimate, and more switches.
 const MAX_BLOCK_BITS: u8 = 9;
-const OPERATIONS_PER_WINDOW: f64 = 2048.0;
+const MIN_WINDOW_OPERATIONS: f64 = 64.0;
+const MAX_WINDOW_OPERATIONS: f64 = 2048.0;
+/// Within those limits, the budget is spent on at least this many.
+const WINDOWS_PER_SECOND: f64 = 8.0;
 /// A window with graphs in it stays open until their records are in. Past this many traced
 /// operations for each one wanted, tracing hardly ever stops, and a thinner sample saves nothing.
 const MAX_OVERRUN: f64 = 4.0;
 const RATE_MEMORY_SECONDS: f64 = 1.0;
 const RATIO_MEMORY_SECONDS: f64 = 5.0;
-/// A site is heavy if its launches take this many times the average.
-const HEAVY_FACTOR: f64 = 32.0;
+/// What new sites may cost beyond the windows, as a part of the budget. So may heavy ones.
+const SITE_SHARE: f64 = 0.5;
 
 pub struct Controller {
-    affordable_per_second: f64,
+    budget: f64,
+    /// Counts the plans, from a random start.
+    seed: u64,
     /// Eager launches and graph launches a second.
     launch_rates: [f64; 2],
     recent: Recent,
-    sites: Vec<SiteTime>,
+    ledger: Ledger,
 }
 
 /// Sums that fade, of which only ratios are used.
@@ -31,24 +35,20 @@ struct Recent {
     wanted: f64,
     graph_operations: f64,
     graph_launches: f64,
-    weighted_ns: f64,
-    weighted_launches: f64,
-}
-
-#[derive(Default, Clone, Copy)]
-struct SiteTime {
-    total_ns: f64,
-    launches: f64,
-    last_correlation: u32,
 }
 
 impl Controller {
     pub fn new(budget: f64) -> Self {
+        Self::seeded(budget, os::random())
+    }
+
+    pub(super) fn seeded(budget: f64, seed: u64) -> Self {
         Self {
-            affordable_per_second: budget / SECONDS_PER_OPERATION,
+            budget,
+            seed,
             launch_rates: [0.0; 2],
             recent: Recent::default(),
-            sites: vec![SiteTime::default(); 1 << Site::BITS],
+            ledger: Ledger::new(),
         }
     }
 
@@ -63,22 +63,12 @@ impl Controller {
         in_graph: bool,
         duration_ns: u64,
     ) {
-        let Some(site) = self.sites.get_mut(usize::from(sample.site.0)) else {
-            return;
-        };
-        // A launch's records lie together.
-        let launches = f64::from(u8::from(
-            site.launches == 0.0 || site.last_correlation != correlation,
-        ));
+        let graph_launch = in_graph.then_some(correlation);
+        let launches = f64::from(self.ledger.add(sample, graph_launch, duration_ns));
         let weight = f64::from(sample.weight());
-        site.last_correlation = correlation;
-        site.launches += launches;
-        site.total_ns += duration_ns as f64;
         let recent = &mut self.recent;
         recent.traced += 1.0;
         recent.wanted += 1.0;
-        recent.weighted_ns += weight * duration_ns as f64;
-        recent.weighted_launches += weight * launches;
         if in_graph {
             recent.graph_operations += weight;
             recent.graph_launches += weight * launches;
@@ -94,21 +84,22 @@ impl Controller {
         if let Some(plan) = sampler.plan() {
             let (level, block_bits) = self.shape_after(plan, can_pause);
             if (level, block_bits) != (plan.level, plan.block_bits) {
+                self.seed = self.seed.wrapping_add(1);
                 sampler.set_plan(Some(Plan {
-                    seed: os::random() as u32,
+                    seed: scramble(self.seed),
                     level,
                     block_bits,
                 }));
             }
         }
-        sampler.sites.refill(seconds);
-        if launches != [0; 2] {
-            self.mark_heavy_sites(sampler);
+        let is_idle = launches == [0; 2];
+        self.ledger
+            .review(&sampler.sites, seconds, is_idle, SITE_SHARE * self.budget);
+        if !is_idle {
             self.recent.fade((-seconds / RATIO_MEMORY_SECONDS).exp());
         }
     }
 
-    /// A plan changes only when it is well off, so that it does not follow its own windows.
     fn shape_after(&self, plan: Plan, can_pause: bool) -> (u8, u8) {
         let [eager, graphs] = self.launch_rates;
         let operations =
@@ -118,17 +109,11 @@ impl Controller {
         } else {
             1.0
         };
-        let ideal_level = (operations * overrun / self.affordable_per_second).log2();
-        let ideal_bits = (OPERATIONS_PER_WINDOW / ratio(operations, eager + graphs)).log2();
-        let settle = |now: u8, ideal: f64, most: u8| {
-            // An ideal that is negative or undefined becomes 0.
-            let off = ideal.clamp(-1.0, most.into()) - f64::from(now);
-            if (-1.0..=0.5).contains(&off) && ideal > -1.0 {
-                now
-            } else {
-                (ideal.round() as u8).min(most)
-            }
-        };
+        let affordable = self.budget / SECONDS_PER_OPERATION;
+        let ideal_level = (operations * overrun / affordable).log2();
+        let per_window =
+            (affordable / WINDOWS_PER_SECOND).clamp(MIN_WINDOW_OPERATIONS, MAX_WINDOW_OPERATIONS);
+        let ideal_bits = (per_window / ratio(operations, eager + graphs)).log2();
         let level = settle(plan.level, ideal_level, MAX_LEVEL);
         let block_bits = if level == 0 {
             0
@@ -136,26 +121,6 @@ impl Controller {
             settle(plan.block_bits, ideal_bits, MAX_BLOCK_BITS)
         };
         (level, block_bits)
-    }
-
-    fn mark_heavy_sites(&mut self, sampler: &Sampler) {
-        let threshold_ns =
-            HEAVY_FACTOR * ratio(self.recent.weighted_ns, self.recent.weighted_launches);
-        for (index, site) in self
-            .sites
-            .iter_mut()
-            .enumerate()
-            .filter(|(_, site)| site.launches > 0.0)
-        {
-            sampler
-                .sites
-                .set_heavy(index, site.total_ns > threshold_ns * site.launches);
-            // Old launches fade only as new ones come, or a rare site would be forgotten.
-            if site.launches > 1024.0 {
-                site.total_ns /= 2.0;
-                site.launches /= 2.0;
-            }
-        }
     }
 }
 
@@ -166,27 +131,9 @@ impl Recent {
             wanted,
             graph_operations,
             graph_launches,
-            weighted_ns,
-            weighted_launches,
         } = self;
-        for sum in [
-            traced,
-            wanted,
-            graph_operations,
-            graph_launches,
-            weighted_ns,
-            weighted_launches,
-        ] {
+        for sum in [traced, wanted, graph_operations, graph_launches] {
             *sum *= kept;
         }
-    }
-}
-
-/// 1 while there is nothing to divide by.
-fn ratio(numerator: f64, denominator: f64) -> f64 {
-    if denominator > 0.0 {
-        numerator / denominator
-    } else {
-        1.0
     }
 }

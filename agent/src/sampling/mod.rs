@@ -4,12 +4,15 @@
 //! program, so a window of time would hold fewer launches than it stands for. Ids are divided into
 //! blocks, and of every 2^level blocks one is drawn.
 //!
-//! A rare, long kernel would make that estimate wild. So launches from a site that is new, or far
-//! heavier than the average, are all taken, with weight 1. That is decided from the past alone,
-//! which keeps the estimate unbiased.
+//! A rare, long kernel would make that estimate wild. So launches from a site that is new are all
+//! taken, and a site far heavier than the average has a draw of its own, as dense as the budget
+//! allows. Both are decided from the past alone, which keeps the estimate unbiased.
 
 mod controller;
+mod ledger;
 mod sites;
+#[cfg(test)]
+pub mod trials;
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
@@ -17,11 +20,15 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 pub use controller::Controller;
 pub use sites::Site;
 
-use sites::Sites;
+use sites::{Sites, Standing};
 
 const MAX_LEVEL: u8 = 15;
 const LEVEL_BITS: u32 = 4;
 const WINDOW_BITS: u32 = 7;
+/// What tracing one operation costs the program, at the high end of what an H100 shows.
+const SECONDS_PER_OPERATION: f64 = 1.5e-6;
+/// What opening and closing a window costs it.
+const SECONDS_PER_WINDOW: f64 = 40e-6;
 
 pub struct Sampler {
     /// A packed [`Plan`], or 0 in standby.
@@ -84,19 +91,28 @@ impl Sampler {
     #[inline]
     pub fn choose(&self, correlation: u32, site: Option<Site>) -> Option<Sample> {
         let plan = self.plan()?;
-        let certain = Sample {
-            site: site.unwrap_or_default(),
-            ..Sample::CERTAIN
+        let standing = site.map_or(Standing::Ordinary, |site| {
+            self.sites.note_launch(site, plan.level > 0)
+        });
+        let site = site.unwrap_or_default();
+        let sample = |level, window: u32| Sample {
+            level,
+            window: (window % (1 << WINDOW_BITS)) as u8,
+            site,
         };
-        if site.is_some_and(|site| self.sites.demands(site, plan.level > 0)) || plan.level == 0 {
-            return Some(certain);
+        match standing {
+            _ if plan.level == 0 => Some(sample(0, 0)),
+            Standing::New => Some(sample(0, 0)),
+            Standing::Heavy { level, turn } if level <= plan.level => {
+                is_drawn(plan.seed ^ (u32::from(site.0) + 1), level, turn)
+                    .then(|| sample(level, turn >> level))
+            }
+            _ => {
+                let block = correlation >> plan.block_bits;
+                is_drawn(plan.seed, plan.level, block)
+                    .then(|| sample(plan.level, self.window_of(plan, block)))
+            }
         }
-        let block = correlation >> plan.block_bits;
-        plan.draws(block).then(|| Sample {
-            level: plan.level,
-            window: self.window_of(plan, block),
-            ..certain
-        })
     }
 
     /// The whole number of a recent sample's window.
@@ -106,12 +122,12 @@ impl Sampler {
     }
 
     #[inline]
-    fn window_of(&self, plan: Plan, block: u32) -> u8 {
+    fn window_of(&self, plan: Plan, block: u32) -> u32 {
         let key = u64::from(plan.seed) << 32 | u64::from(block);
         if self.latest_block.load(Relaxed) != key && self.latest_block.swap(key, Relaxed) != key {
             self.windows.fetch_add(1, Relaxed);
         }
-        (self.windows.load(Relaxed) % (1 << WINDOW_BITS)) as u8
+        self.windows.load(Relaxed)
     }
 
     #[inline]
@@ -128,18 +144,54 @@ impl Sampler {
         let pack = |it: Plan| {
             u64::from(it.seed) << 32 | u64::from(it.block_bits) << 16 | u64::from(it.level) << 8 | 1
         };
+        // The draws at a plan's two ends are cut short. The error bound compares windows in pairs
+        // and would miss that, so the plan's first window is left without a partner.
+        let _ = self.windows.fetch_update(Relaxed, Relaxed, |latest| {
+            Some((latest | 1).wrapping_add(1))
+        });
         self.plan.store(plan.map_or(0, pack), Relaxed);
     }
 }
 
-impl Plan {
-    #[inline]
-    fn draws(self, block: u32) -> bool {
-        // SplitMix64's finaliser.
-        let mut mixed = u64::from(self.seed) << 32 | u64::from(block >> self.level);
-        mixed = (mixed ^ mixed >> 30).wrapping_mul(0xBF58_476D_1CE4_E5B9);
-        mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94D0_49BB_1331_11EB);
-        ((mixed >> 32) as u32 ^ block) & ((1 << self.level) - 1) == 0
+/// Of each group of 2^level neighbouring numbers, one is drawn. Over 2^level groups each place in
+/// the group is drawn once, in shuffled order, so work in step with the groups is seen evenly.
+#[inline]
+fn is_drawn(seed: u32, level: u8, number: u32) -> bool {
+    let (group, mask) = (number >> level, (1 << level) - 1);
+    let key = scramble(u64::from(seed) << 32 | u64::from(group >> level));
+    let mut place = group;
+    for round in [key >> 16, key >> 21, key >> 26] {
+        place = place.wrapping_add(round).wrapping_mul(0x9E37_79B5) & mask;
+        place ^= place >> (level / 2 + 1);
+    }
+    (place ^ key ^ number) & mask == 0
+}
+
+/// From SplitMix64's finaliser.
+#[inline]
+fn scramble(mut bits: u64) -> u32 {
+    bits = (bits ^ bits >> 30).wrapping_mul(0xBF58_476D_1CE4_E5B9);
+    bits = (bits ^ bits >> 27).wrapping_mul(0x94D0_49BB_1331_11EB);
+    (bits >> 32) as u32
+}
+
+/// The power of two to use, as an exponent. It changes only when it is well off the ideal, so that
+/// it does not follow the luck of its own draws. An ideal that is undefined gives 0.
+fn settle(now: u8, ideal: f64, most: u8) -> u8 {
+    let off = ideal.clamp(-1.0, most.into()) - f64::from(now);
+    if (-1.0..=0.5).contains(&off) && ideal > -1.0 {
+        now
+    } else {
+        (ideal.round() as u8).min(most)
+    }
+}
+
+/// 1 while there is nothing to divide by.
+fn ratio(numerator: f64, denominator: f64) -> f64 {
+    if denominator > 0.0 {
+        numerator / denominator
+    } else {
+        1.0
     }
 }
 

@@ -1,5 +1,5 @@
-//! Which launch sites are always traced. Sites share slots by hash: a collision costs precision,
-//! and cannot bias.
+//! Which launch sites are new or heavy. Sites share slots by hash: a collision costs precision, and
+//! cannot bias.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU8, AtomicU32};
@@ -8,12 +8,13 @@ use crate::os::memory;
 use crate::tables::hash_of;
 use crate::tables::paths::PathId;
 
-/// A site's first launches are all taken, so that a rare one is counted exactly.
-const NEW_LAUNCHES: u8 = 8;
-const HEAVY: u8 = u8::MAX;
-/// Each such launch may open a window of its own, so they are rationed.
-const FORCED_PER_SECOND: f64 = 200.0;
-const MAX_FORCED_BURST: u32 = 1000;
+/// A site's launches are all taken until the worker knows it, or until this many.
+const MAX_NEW_LAUNCHES: u8 = 230;
+const ORDINARY: u8 = MAX_NEW_LAUNCHES + 1;
+/// The state of a heavy site is this plus its level.
+const HEAVY: u8 = ORDINARY + 1;
+/// Each launch of a new site may open a window of its own, so they are rationed.
+const MAX_ALLOWANCE: u32 = 1000;
 
 /// A function or graph, under one range path.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
@@ -28,9 +29,20 @@ impl Site {
     }
 }
 
+pub enum Standing {
+    New,
+    /// Of this site's launches one in 2^level is wanted, and this one is number `turn`.
+    Heavy {
+        level: u8,
+        turn: u32,
+    },
+    Ordinary,
+}
+
 pub struct Sites {
-    /// Launches so far, up to `NEW_LAUNCHES`, or `HEAVY`.
+    /// Launches taken so far, or `ORDINARY`, or `HEAVY` and above.
     states: &'static [AtomicU8],
+    turns: &'static [AtomicU32],
     allowance: AtomicU32,
 }
 
@@ -38,42 +50,61 @@ impl Sites {
     pub fn new() -> Option<Self> {
         Some(Self {
             states: memory::zeroed(1 << Site::BITS)?,
-            allowance: AtomicU32::new(MAX_FORCED_BURST),
+            turns: memory::zeroed(1 << Site::BITS)?,
+            allowance: AtomicU32::new(MAX_ALLOWANCE),
         })
     }
 
-    /// Whether to take this launch for certain. Unless `rationed`, it is taken anyway.
+    /// Unless `rationed`, the launch is taken anyway.
     #[inline]
-    pub fn demands(&self, site: Site, rationed: bool) -> bool {
-        let Some(state) = self.states.get(usize::from(site.0)) else {
-            return false;
+    pub fn note_launch(&self, site: Site, rationed: bool) -> Standing {
+        let index = usize::from(site.0);
+        let (Some(state), Some(turns)) = (self.states.get(index), self.turns.get(index)) else {
+            return Standing::Ordinary;
         };
-        let seen = state.load(Relaxed);
-        if seen == NEW_LAUNCHES {
-            return false;
-        }
-        if seen < NEW_LAUNCHES {
-            state.store(seen + 1, Relaxed);
-        }
-        !rationed
-            || self
-                .allowance
-                .fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1))
-                .is_ok()
-    }
-
-    pub fn set_heavy(&self, index: usize, heavy: bool) {
-        match self.states.get(index) {
-            Some(state) if heavy => state.store(HEAVY, Relaxed),
-            Some(state) if state.load(Relaxed) == HEAVY => state.store(NEW_LAUNCHES, Relaxed),
-            _ => {}
+        match state.load(Relaxed) {
+            taken @ ..MAX_NEW_LAUNCHES if !rationed || self.spend() => {
+                let _ = state.compare_exchange(taken, taken + 1, Relaxed, Relaxed);
+                Standing::New
+            }
+            heavy @ HEAVY.. => Standing::Heavy {
+                level: heavy - HEAVY,
+                turn: turns.fetch_add(1, Relaxed),
+            },
+            _ => Standing::Ordinary,
         }
     }
 
-    pub fn refill(&self, seconds: f64) {
-        let more = (seconds * FORCED_PER_SECOND) as u32;
+    /// `level` is `None` unless the site is heavy.
+    pub fn make_known(&self, index: usize, level: Option<u8>) {
+        self.set_state(index, level.map_or(ORDINARY, |level| HEAVY + level));
+    }
+
+    pub fn make_new(&self, index: usize) {
+        self.set_state(index, 0);
+    }
+
+    /// Counts the site's launches while it is heavy.
+    pub fn turns(&self, index: usize) -> u32 {
+        self.turns.get(index).map_or(0, |turns| turns.load(Relaxed))
+    }
+
+    pub fn allow(&self, new_launches: u32) {
         let _ = self.allowance.fetch_update(Relaxed, Relaxed, |left| {
-            Some(left.saturating_add(more).min(MAX_FORCED_BURST))
+            Some(left.saturating_add(new_launches).min(MAX_ALLOWANCE))
         });
+    }
+
+    fn set_state(&self, index: usize, new: u8) {
+        // Launching threads read these, so a needless write would cost them a cache miss.
+        if let Some(state) = self.states.get(index).filter(|it| it.load(Relaxed) != new) {
+            state.store(new, Relaxed);
+        }
+    }
+
+    fn spend(&self) -> bool {
+        self.allowance
+            .fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1))
+            .is_ok()
     }
 }
