@@ -1,16 +1,9 @@
 // Starts CUDA in children of three sorts, and in itself.
-#include <sys/wait.h>
-
-#include "program.h"
+#include "process.h"
 
 static void work(const char *who) {
   RANGE(who) REPEAT(5) kernel("work");
   sim_synchronize();
-}
-
-static void expect_success(pid_t child) {
-  int status;
-  CHECK(waitpid(child, &status, 0) == child && status == 0);
 }
 
 int main(int argc, char **argv) {

@@ -92,6 +92,14 @@ pub fn cupti_program(name: &str, cuda: Cuda) -> PathBuf {
     build_program(cuda, &format!("{name}-{cuda:?}"), name, &[cuda.cupti()])
 }
 
+/// A shared library from one file of the repository, which sees its name as the macro `LIBRARY`.
+pub fn library(source: &str, name: &str) -> PathBuf {
+    build(Cuda::V13_0, &format!("lib{name}.so"), |compiler| {
+        compiler.args(["-shared", "-fPIC", &format!("-DLIBRARY=\"{name}\"")]);
+        compiler.arg(in_repository(source));
+    })
+}
+
 fn build_program(cuda: Cuda, output: &str, name: &str, libraries: &[PathBuf]) -> PathBuf {
     build(cuda, output, |compiler| {
         compiler.arg(in_repository(&format!("tests/programs/{name}.c")));

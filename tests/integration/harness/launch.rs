@@ -25,8 +25,12 @@ pub fn warplight() -> Command {
     command
 }
 
+/// The command's own agent, unless `TEST_AGENT` names another build.
 pub fn agent_path() -> &'static Path {
     static PATH: LazyLock<PathBuf> = LazyLock::new(|| {
+        if let Some(path) = env::var_os("TEST_AGENT") {
+            return fs::canonicalize(path).unwrap();
+        }
         let output = warplight().arg("agent-path").output().unwrap();
         assert!(output.status.success(), "{output:?}");
         String::from_utf8(output.stdout).unwrap().trim_end().into()
@@ -102,6 +106,15 @@ impl Launch {
     pub fn without(mut self, name: &str) -> Self {
         self.overrides.insert(name.into(), None);
         self
+    }
+
+    /// Injects another tool, which traces and prints how many bytes of records it received.
+    pub fn inject_empty_client(self) -> Self {
+        let client = compile::library("tests/bench/empty_client.c", "empty_client");
+        let cupti = self.cuda.cupti();
+        self.env("CUDA_INJECTION64_PATH", client)
+            .env("EMPTY_CLIENT_CUPTI", cupti)
+            .env("EMPTY_CLIENT_MODE", "trace")
     }
 
     /// Runs to the end, whatever the status.

@@ -1,4 +1,6 @@
 // Functions that a client must be able to do without. The "core only" build leaves this file out.
+#include <dlfcn.h>
+
 #include "state.h"
 
 CUptiResult cuptiGetVersion(uint32_t *version) {
@@ -19,6 +21,15 @@ CUptiResult cuptiEnableDomain(uint32_t enable, CUpti_SubscriberHandle subscriber
   for (uint32_t id = 1; id < callback_count(domain); id++)
     result = cuptiEnableCallback(enable, subscriber, domain, id);
   return result;
+}
+
+// Knows only the driver functions that launch work or wait for it.
+CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain domain, uint32_t id, const char **name) {
+  __typeof__(&sim_entries) entries = dlsym(RTLD_DEFAULT, "sim_entries");
+  if (!name || !entries || domain != CUPTI_CB_DOMAIN_DRIVER_API) return CUPTI_ERROR_INVALID_PARAMETER;
+  const sim_entry *entry = entries();
+  while (entry->name && entry->driver_id != id) entry++;
+  return (*name = entry->driver_name) ? CUPTI_SUCCESS : CUPTI_ERROR_INVALID_PARAMETER;
 }
 
 CUptiResult cuptiActivityGetNumDroppedRecords(CUcontext context, uint32_t stream, size_t *dropped) {
