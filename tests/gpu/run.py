@@ -74,7 +74,6 @@ def parse_options() -> argparse.Namespace:
         default=10,
         help="length of a sampled run (default: %(default)s)",
     )
-    add("--stress-budget", default="20", help="WARPLIGHT_BUDGET (default: %(default)s)")
     add(
         "--soak", type=int, default=50_000_000, help="operations (default: %(default)s)"
     )

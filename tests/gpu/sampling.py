@@ -1,5 +1,6 @@
 """Sample mode's estimates agree with the truth, and its switching harms nothing."""
 
+import re
 import time
 
 from registry import gpu_test
@@ -104,8 +105,13 @@ def sampled_training(trial: Trial) -> None:
 @gpu_test(STRESS, alone=True, each_cupti=True, limit_seconds=15)
 def stress(trial: Trial) -> None:
     command = [str(trial.binary(STRESS)), str(trial.options.seconds)]
-    budget = {"WARPLIGHT_BUDGET": str(trial.options.stress_budget)}
-    truth = trial.record(command, ["--mode", "sample"], budget).result()
+    # Tiny windows, so that tracing starts and stops as often as it can.
+    env = {"WARPLIGHT_BUDGET": "5", "WARPLIGHT_WINDOW": "16", "WARPLIGHT_LOG": "info"}
+    output = trial.record(command, ["--mode", "sample"], env)
+    truth = output.result()
+    if paused := re.search(r"tracing paused (\d+) times", output.stderr):
+        trial.note(paused[0])
+        trial.check(int(paused[1]) >= trial.options.seconds * 10, "too few pauses")
     report = trial.report(by="kernel")
     counts = counts_by_name(report.rows)
     trial.equal("kernels", sorted(counts), sorted(truth))

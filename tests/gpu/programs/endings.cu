@@ -30,14 +30,25 @@ static int reset() {
   return 0;
 }
 
+// Through the driver: launching through a runtime that is unloading crashes with no profiler at all.
 static int exit_while_launching() {
+  CUcontext context;
+  CUmodule module;
+  CUfunction function;
+  CHECK(driver<decltype(cuDevicePrimaryCtxRetain)>("cuDevicePrimaryCtxRetain")(&context, 0));
+  CHECK(driver<decltype(cuModuleLoadData)>("cuModuleLoadData")(
+      &module, ".version 7.0\n.target sm_70\n.address_size 64\n.entry racing() { ret; }"));
+  CHECK(driver<decltype(cuModuleGetFunction)>("cuModuleGetFunction")(&function, module, "racing"));
+  auto launch = driver<decltype(cuLaunchKernel)>("cuLaunchKernel");
+  auto wait = driver<decltype(cuStreamSynchronize)>("cuStreamSynchronize");
   for (int i = 0; i < 4; i++)
-    std::thread([stream = new_stream()] {
-      // Errors are expected once the runtime begins to unload.
+    std::thread([=, stream = new_stream()] {
+      CHECK(cudaSetDevice(0));
+      // Errors are expected once the driver shuts down.
       for (long n = 1;; n++) {
         Range range("launching");
-        brief<<<1, 32, 0, stream>>>();
-        if (n % 100 == 0) cudaStreamSynchronize(stream);
+        launch(function, 1, 1, 1, 32, 1, 1, 0, stream, nullptr, nullptr);
+        if (n % 100 == 0) wait(stream);
       }
     }).detach();
   usleep(200'000);

@@ -1,7 +1,5 @@
 // Calls each way of starting GPU work a given number of times, under a range named after it.
 #include "support.cuh"
-#include <cuda.h>
-#include <dlfcn.h>
 
 __global__ void probe() {}
 __device__ char symbol[Buffers::BYTES];
@@ -13,14 +11,6 @@ template <class Call> static void repeat(const char *name, Call call) {
   Range range(name);
   for (int i = 0; i < calls; i++) CHECK(call());
   CHECK(cudaDeviceSynchronize());
-}
-
-// By exact symbol, because cuda.h would choose the per-thread or the legacy variant for us.
-template <class Function> static Function *driver(const char *name) {
-  static void *library = dlopen("libcuda.so.1", RTLD_NOW);
-  void *function = dlsym(library, name);
-  if (!function) fprintf(stderr, "the driver has no %s\n", name), exit(1);
-  return reinterpret_cast<Function *>(function);
 }
 
 #define RUNTIME(function, ...) repeat(#function, [&] { return function(__VA_ARGS__); })

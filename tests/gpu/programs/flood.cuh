@@ -7,7 +7,7 @@ __global__ void nothing() {}
 
 class Flood {
 public:
-  static constexpr int THREADS = 4, BRANCHES = 4, NODES = 1000;
+  static constexpr int THREADS = 8, BRANCHES = 4, NODES = 500;
 
   Flood() {
     for (Lane &lane : lanes) {

@@ -2,6 +2,8 @@
 #pragma once
 #include <cstdio>
 #include <cstdlib>
+#include <cuda.h>
+#include <dlfcn.h>
 #include <nvtx3/nvToolsExt.h>
 #include <string>
 #include <thread>
@@ -15,6 +17,14 @@
       exit(1);                                                                    \
     }                                                                             \
   } while (0)
+
+// By exact symbol, because cuda.h would choose the per-thread or the legacy variant for us.
+template <class Function> static Function *driver(const char *name) {
+  static void *library = dlopen("libcuda.so.1", RTLD_NOW);
+  void *function = dlsym(library, name);
+  if (!function) fprintf(stderr, "the driver has no %s\n", name), exit(1);
+  return reinterpret_cast<Function *>(function);
+}
 
 struct Range {
   explicit Range(const std::string &name) { nvtxRangePushA(name.c_str()); }
