@@ -32,6 +32,8 @@ pub struct Settings {
     pub domains: DomainFilter,
     /// The share of the program's time that sampling windows may cost.
     pub budget: f64,
+    /// About how many operations a window holds, if not as many as the budget suggests.
+    pub window_operations: Option<f64>,
     /// How much one process's files may hold before the oldest is deleted.
     pub max_output_bytes: Option<u64>,
     /// How long CUPTI may hold back a buffer before we take it.
@@ -79,6 +81,7 @@ impl Settings {
                 .number("WARPLIGHT_BUDGET", 0.01..=100.0)
                 .unwrap_or(1.0)
                 / 100.0,
+            window_operations: reader.number("WARPLIGHT_WINDOW", 1.0..=1e6),
             max_output_bytes: max_mib
                 .or((mode == Mode::Sample).then_some(1024.0))
                 .map(|mib| (mib * f64::from(1 << 20)) as u64),

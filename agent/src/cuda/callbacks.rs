@@ -13,7 +13,7 @@ use cupti_sys::record::Record;
 use parking_lot::Mutex;
 
 use super::launch::{self, CallSite};
-use super::{Client, Cuda, graph_events};
+use super::{Cuda, graph_events};
 use crate::guard::guarded;
 use crate::session::Session;
 use crate::{guest, log, thread};
@@ -31,16 +31,12 @@ pub unsafe extern "C" fn on_callback(
     data: *const c_void,
 ) {
     let Some(cuda) = super::get() else { return };
-    let wanted_by = |client| {
-        cuda.subscription
-            .callbacks
-            .is_wanted_by(client, callback_domain, id)
-    };
-    if wanted_by(Client::Guest) {
+    let (for_us, for_guest) = cuda.subscription.callbacks.recipients(callback_domain, id);
+    if for_guest {
         // SAFETY: the arguments are CUPTI's.
         unsafe { guest::pass_callback(callback_domain, id, data) };
     }
-    if !wanted_by(Client::Agent) {
+    if !for_us {
         return;
     }
     guarded(|| {

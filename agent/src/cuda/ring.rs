@@ -4,7 +4,7 @@
 //! never wrong. Lookups remove nothing, because all nodes of a graph launch share one id.
 
 use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use crate::os::memory;
 use crate::probes::ProbeRate;
@@ -12,6 +12,9 @@ use crate::sampling::Sample;
 use crate::tables::contexts::ContextId;
 
 const INDEX_BITS: u32 = 20;
+const SLOTS_PER_PAGE: u32 = 512;
+/// About as many launches as one thread can make between two flushes.
+const PREPARED_SLOTS: u32 = 1 << 15;
 /// The high bits of the id, and a bit that tells an entry from an empty slot.
 const TAG_BITS: u32 = u32::BITS - INDEX_BITS + 1;
 const WANTED_SHIFT: u32 = TAG_BITS;
@@ -62,6 +65,15 @@ impl Ring {
                 probe_rate: ProbeRate::unpack(field(PROBE_SHIFT, ProbeRate::BITS)),
             })
         })
+    }
+
+    /// Faults in the pages that the next launches will write, so that their threads need not.
+    pub fn prepare_after(&self, correlation: u32) {
+        for ahead in (SLOTS_PER_PAGE..PREPARED_SLOTS).step_by(SLOTS_PER_PAGE as usize) {
+            if let Some(slot) = self.slot(correlation.wrapping_add(ahead)) {
+                let _ = slot.compare_exchange(0, 0, Relaxed, Relaxed);
+            }
+        }
     }
 
     #[inline]

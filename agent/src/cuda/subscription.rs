@@ -55,6 +55,7 @@ pub struct Subscription {
 struct State {
     activity_enabled: bool,
     watching_launches: bool,
+    pauses: u64,
 }
 
 impl Subscription {
@@ -206,6 +207,11 @@ impl Subscription {
             return self.tracing.store(state.activity_enabled, SeqCst);
         }
         self.disable_activity(&mut state);
+        state.pauses += 1;
+    }
+
+    pub fn pauses(&self) -> u64 {
+        self.state.lock().pauses
     }
 
     /// Hands the activity API to another profiler. `redirect` sends it the buffer requests.

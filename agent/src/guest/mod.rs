@@ -93,6 +93,9 @@ fn subscribe(cuda: &Cuda, callback: Callback, data: usize) -> Result<Subscriber,
 fn unsubscribe(cuda: &Cuda) -> u32 {
     enable_all_domains(cuda, false);
     GUEST.lock().subscription = None;
+    cuda.subscription
+        .callbacks
+        .reassert_ours(&cuda.subscription.cupti);
     result::SUCCESS
 }
 

@@ -20,6 +20,7 @@ const SITE_SHARE: f64 = 0.5;
 
 pub struct Controller {
     budget: f64,
+    window_operations: f64,
     /// Counts the plans, from a random start.
     seed: u64,
     /// Eager launches and graph launches a second.
@@ -38,13 +39,17 @@ struct Recent {
 }
 
 impl Controller {
-    pub fn new(budget: f64) -> Self {
-        Self::seeded(budget, os::random())
+    pub fn new(budget: f64, window_operations: Option<f64>) -> Self {
+        let mut controller = Self::seeded(budget, os::random());
+        controller.window_operations = window_operations.unwrap_or(controller.window_operations);
+        controller
     }
 
     pub(super) fn seeded(budget: f64, seed: u64) -> Self {
         Self {
             budget,
+            window_operations: (budget / SECONDS_PER_OPERATION / WINDOWS_PER_SECOND)
+                .clamp(MIN_WINDOW_OPERATIONS, MAX_WINDOW_OPERATIONS),
             seed,
             launch_rates: [0.0; 2],
             recent: Recent::default(),
@@ -111,9 +116,7 @@ impl Controller {
         };
         let affordable = self.budget / SECONDS_PER_OPERATION;
         let ideal_level = (operations * overrun / affordable).log2();
-        let per_window =
-            (affordable / WINDOWS_PER_SECOND).clamp(MIN_WINDOW_OPERATIONS, MAX_WINDOW_OPERATIONS);
-        let ideal_bits = (per_window / ratio(operations, eager + graphs)).log2();
+        let ideal_bits = (self.window_operations / ratio(operations, eager + graphs)).log2();
         let level = settle(plan.level, ideal_level, MAX_LEVEL);
         let block_bits = if level == 0 {
             0

@@ -38,8 +38,9 @@ impl Health {
             || (records == 0 && cuda.buffers.oldest_held().is_some());
         let fault = match records {
             _ if excused => None,
+            // The period runs from when records fall due, since they come a little later.
+            0 if self.expected_records < ENOUGH => return self.seconds = 0.0,
             _ if self.seconds < PERIOD_SECONDS => return,
-            0 if self.expected_records < ENOUGH => return,
             0 => Some("no records"),
             _ if self.invalid > self.valid && self.invalid as f64 >= ENOUGH => {
                 Some("no valid times")

@@ -3,10 +3,12 @@
 use std::ffi::c_char;
 use std::sync::atomic::Ordering::Relaxed;
 
+use cupti_sys::Flush;
 use cupti_sys::record::{Operation, Record, Work};
 
 use super::frame_builder::{FrameBuilder, JoinedOperation};
 use super::health::Health;
+use super::replays::Replays;
 use crate::anomaly;
 use crate::cuda::{Cuda, Launch, NodeId};
 use crate::probes::Emitter;
@@ -25,26 +27,44 @@ pub struct Joiner {
     pub record_bytes: usize,
     pub health: Health,
     probes: Emitter,
+    replays: Replays,
+    /// Of the latest record.
+    correlation: u32,
 }
 
 impl Joiner {
     pub fn new(settings: &Settings) -> Self {
         Self {
-            controller: (settings.mode == Mode::Sample).then(|| Controller::new(settings.budget)),
+            controller: (settings.mode == Mode::Sample)
+                .then(|| Controller::new(settings.budget, settings.window_operations)),
             record_bytes: 0,
             health: Health::default(),
+            replays: Replays::default(),
+            correlation: 0,
             probes: Emitter::new(settings.scale_probe_durations),
         }
     }
 
-    pub fn drain(&mut self, session: &Session, cuda: &Cuda, frames: &mut FrameBuilder) {
+    /// `flush` is the kind that has just been made.
+    pub fn drain(
+        &mut self,
+        session: &Session,
+        cuda: &Cuda,
+        flush: Flush,
+        frames: &mut FrameBuilder,
+    ) {
         frames.identity.note_cupti(&cuda.subscription);
         cuda.buffers.drain(|buffer| {
             self.record_bytes += buffer.len();
             // SAFETY: this CUPTI completed the buffer.
             for raw in unsafe { cuda.subscription.cupti.records(buffer) } {
                 match Record::parse(raw) {
-                    Some(Record::Operation(operation)) => {
+                    Some(Record::Operation(mut operation)) => {
+                        let is_timed_node = operation.graph != 0 && operation.has_valid_time();
+                        if is_timed_node && !self.replays.admit(&operation, flush) {
+                            (operation.start, operation.end) = (0, 0);
+                        }
+                        self.correlation = operation.correlation;
                         self.join(session, cuda, &operation, raw, frames)
                     }
                     // SAFETY: the address is from a record.
@@ -56,6 +76,7 @@ impl Joiner {
             }
             self.probes.finish_batch();
         });
+        cuda.ring.prepare_after(self.correlation);
     }
 
     #[inline]

@@ -5,6 +5,7 @@ mod handle;
 mod health;
 mod identity;
 mod join;
+mod replays;
 mod segment;
 mod steering;
 mod timeline_reader;
@@ -132,7 +133,8 @@ impl Worker {
         // Calls go first, so that a reader meets a launch before its work.
         self.timeline.drain(self.session, &mut self.frames);
         if let Some(cuda) = cuda::get() {
-            self.joiner.drain(self.session, cuda, &mut self.frames);
+            self.joiner
+                .drain(self.session, cuda, flush, &mut self.frames);
         }
     }
 
@@ -161,6 +163,12 @@ impl Worker {
         // After a panic, or without a launch, CUPTI is best left alone.
         if Session::current().is_some() {
             self.collect(Flush::Forced);
+        }
+        if let Some(cuda) = self.cuda().filter(|it| it.subscription.may_pause()) {
+            log::info(&format!(
+                "tracing paused {} times",
+                cuda.subscription.pauses()
+            ));
         }
         self.timeline.close_all(&mut self.frames);
         self.frames.finish();
