@@ -57,6 +57,7 @@ pub fn run() -> Result<ExitCode> {
     };
     let other_tools = environment::other_tools().into_iter();
     findings.extend(other_tools.map(|text| Problem.on("profiler", text)));
+    findings.extend(settings::check_loading());
     findings.extend(settings::check());
 
     let healthy = findings.iter().all(|it| it.verdict != Problem);

@@ -24,6 +24,18 @@ pub fn check() -> Vec<Finding> {
     findings.collect()
 }
 
+/// Only a preloaded agent can stand between CUPTI and another profiler.
+pub fn check_loading() -> Option<Finding> {
+    let names_us = |name| env::var(name).is_ok_and(|value| value.contains("libwarplight"));
+    (names_us("CUDA_INJECTION64_PATH") && !names_us("LD_PRELOAD")).then(|| {
+        Note.on(
+            "loading",
+            "the agent is injected but not preloaded, so torch.profiler, jax.profiler and Proton \
+             would see no GPU work; add it to LD_PRELOAD",
+        )
+    })
+}
+
 fn fault(name: &str, value: &OsStr) -> Option<&'static str> {
     let path = Path::new(value);
     match name {

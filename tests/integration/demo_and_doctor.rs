@@ -4,7 +4,7 @@ use std::fs;
 
 use tempfile::tempdir;
 
-use crate::harness::{Launch, Loading, Outcome, compile, counts};
+use crate::harness::{Launch, Loading, Outcome, agent_path, compile, counts};
 
 fn on_simulated_gpu(arguments: &[&str]) -> Launch {
     let launch = Launch::executable(env!("CARGO_BIN_EXE_warplight")).loading(Loading::Bare);
@@ -36,6 +36,28 @@ fn demo_profiles_its_workload_by_range_and_kernel() {
             ("step/forward/layer 1", 200),
             ("step/optimizer", 100),
         ])
+    );
+}
+
+#[test]
+fn demo_without_a_gpu_says_so_and_reports_the_shipped_recording() {
+    let launch = on_simulated_gpu(&["demo", "-o", "recording"]);
+    let outcome = launch.env("SIM_VISIBLE_DEVICES", "0").run();
+    assert!(outcome.status.success(), "{outcome:?}");
+    assert!(outcome.stderr.contains("no GPU can be"), "{outcome:?}");
+    assert!(outcome.stdout.contains("550 GPU operations"), "{outcome:?}");
+    assert_eq!(outcome.stream().process.devices[0].name, "NVIDIA H200");
+}
+
+#[test]
+fn doctor_warns_that_injection_alone_blinds_other_profilers() {
+    let launch = on_simulated_gpu(&["doctor"]).env("CUDA_INJECTION64_PATH", agent_path());
+    assert!(launch.run().stdout.contains("torch.profiler"));
+    assert!(
+        !on_simulated_gpu(&["doctor"])
+            .run()
+            .stdout
+            .contains("torch.profiler")
     );
 }
 

@@ -6,6 +6,7 @@ mod demo_and_doctor;
 mod export;
 mod export_nsys_sqlite;
 mod filter;
+mod formats;
 pub mod harness;
 mod idle;
 mod layouts;
