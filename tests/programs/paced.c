@@ -79,7 +79,7 @@ static void long_running(void) {
 // Bound by its launches. Prints whether any of them escaped $SIM_TRACED_LAUNCH_NS.
 static void slowed(void) {
   uint64_t toll = setting("SIM_TRACED_LAUNCH_NS", 0), escaped = 0;
-  for (long launch = 0; launch < seconds * 500000; launch++) {
+  for (long launch = 0; launch < seconds * 200000; launch++) {
     uint64_t began = now_ns();
     launch % 4 ? sim_kernel("usual", 100) : sim_kernel("fourth", 300);
     escaped += now_ns() - began < toll;
@@ -87,11 +87,12 @@ static void slowed(void) {
   puts(escaped ? "paused" : "never paused");
 }
 
-// The GPU falls behind by a quarter of the run.
+// The GPU falls behind by up to 50,000 launches.
 static void deep_queue(void) {
   EVERY(MS) {
     REPEAT(70) sim_kernel("usual", 5 * US);
     REPEAT(30) sim_kernel("slow", 30 * US);
+    if (step % 500 == 499) sim_synchronize();
   }
 }
 

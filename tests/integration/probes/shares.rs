@@ -51,7 +51,9 @@ fn check(workload: &str, seconds: u32, speedup: u32, attaches_first: bool) {
         "{workload}, tracer first {attaches_first}: {:.2} points, {launches:?}",
         gap.share_points
     );
-    assert!(gap.share_points < 5.0, "{printed:?}");
+    // Sped up, it shows more launches, and a flaw at start-up weighs more.
+    let allowed_points = if speedup > 1 { 3.0 } else { 5.0 };
+    assert!(gap.share_points < allowed_points, "{printed:?}");
     let shown = |api| *launches.get(api).unwrap_or(&0) as f64;
     let allowed = |limit: u32| f64::from(limit * speedup) * (elapsed + 0.5);
     let threads = if workload == "two_threads" { 1.1 } else { 1.0 };
