@@ -21,6 +21,8 @@ const HEADROOM: f64 = 0.9;
 const MEMORY_SECONDS: f64 = 30.0;
 /// Before any rate is known, a thread may show this many seconds' worth.
 const FIRST_SECONDS: f64 = 0.1;
+/// Allowances are paid this far ahead, so that they outlast a late turn of the worker.
+const ADVANCE_SECONDS: f64 = 1.0;
 const MAX_SAVED_SECONDS: f64 = 10.0;
 const THREAD_BUCKETS: usize = 1024;
 /// 2^64 over the golden ratio. Its multiples spread evenly over a burst. They would fall in step
@@ -134,8 +136,11 @@ impl RateKeeper {
         traced: f64,
     ) {
         // The quiet before the first launch says nothing of the rate.
-        if self.seconds == 0.0 && busiest == [0; 2] {
-            return;
+        if self.seconds == 0.0 {
+            if busiest == [0; 2] {
+                return;
+            }
+            self.unpaid = selection.limits.map(|limit| limit * ADVANCE_SECONDS);
         }
         let kept = (-seconds / MEMORY_SECONDS).exp();
         self.seconds = self.seconds * kept + seconds;

@@ -105,6 +105,7 @@ impl Worker {
                 cuda,
                 &mut self.joiner,
                 &mut self.timeline,
+                self.last_flush,
                 self.frames.has_output(),
             );
         }

@@ -26,18 +26,20 @@ impl Steering {
         }
     }
 
+    /// The timeline read its launch counts at `counted_at`. A slow tracer can put that well in the past.
     pub fn steer(
         &mut self,
         cuda: &Cuda,
         joiner: &mut Joiner,
         timeline: &mut TimelineReader,
+        counted_at: Instant,
         has_output: bool,
     ) {
-        let elapsed = self.last.elapsed();
+        let elapsed = counted_at.duration_since(self.last);
         if elapsed < MIN_PERIOD {
             return;
         }
-        self.last = Instant::now();
+        self.last = counted_at;
         let seconds = elapsed.as_secs_f64();
         let launches = timeline.take_launch_counts();
         let Cuda {

@@ -55,7 +55,7 @@ fn check(workload: &str, seconds: u32, speedup: u32, attaches_first: bool) {
     let allowed_points = if speedup > 1 { 3.0 } else { 5.0 };
     assert!(gap.share_points < allowed_points, "{printed:?}");
     let shown = |api| *launches.get(api).unwrap_or(&0) as f64;
-    let allowed = |limit: u32| f64::from(limit * speedup) * (elapsed + 0.5);
+    let allowed = |limit: u32| f64::from(limit * speedup) * (elapsed + 1.5);
     let threads = if workload == "two_threads" { 1.1 } else { 1.0 };
     assert!(
         shown("-307") <= threads * allowed(EAGER_LIMIT),

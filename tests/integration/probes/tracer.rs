@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
 
@@ -74,8 +75,16 @@ impl Tracer {
     }
 
     pub fn detach(mut self) -> Printed {
-        let running = self.0.take().unwrap();
-        running.signal(libc::SIGINT);
+        let mut running = self.0.take().unwrap();
+        // bpftrace can miss a signal. A second SIGINT would cut its output short.
+        let mut next_signal = Instant::now();
+        running.wait_until(|it| {
+            if Instant::now() >= next_signal {
+                it.signal(libc::SIGTERM);
+                next_signal += Duration::from_secs(2);
+            }
+            it.child.try_wait().unwrap().is_some()
+        });
         let outcome = running.finish();
         assert!(outcome.status.success(), "{outcome:?}");
         Printed(outcome.stdout)
