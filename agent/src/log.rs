@@ -43,7 +43,7 @@ fn keep(text: String) {
 }
 
 fn print(level: Level, text: &str) {
-    if LEVEL.load(Relaxed) >= level as u8 {
+    if LEVEL.load(Relaxed) >= level as u8 && os::process::stderr_is_unchanged() {
         let line = text.replace(char::is_control, " ");
         os::write_to_stderr(format!("warplight: {line}\n").as_bytes());
     }

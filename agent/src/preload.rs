@@ -1,13 +1,13 @@
 //! Makes `LD_PRELOAD` enough: CUDA and NVTX find a tool only through their injection variables.
 //!
-//! This runs in every process that inherits `LD_PRELOAD`, so it does nothing else.
+//! This runs in every process that inherits `LD_PRELOAD`, so it does little else.
 
 use std::env;
 use std::ffi::{CStr, CString, c_char, c_int};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 
 use crate::guard::guarded;
-use crate::os::libraries;
+use crate::os::{libraries, process};
 
 const INJECTION_VARIABLES: [&CStr; 2] = [c"CUDA_INJECTION64_PATH", c"NVTX_INJECTION64_PATH"];
 
@@ -16,6 +16,7 @@ const INJECTION_VARIABLES: [&CStr; 2] = [c"CUDA_INJECTION64_PATH", c"NVTX_INJECT
 static CONSTRUCTOR: extern "C" fn() = on_load;
 
 extern "C" fn on_load() {
+    process::remember_stderr();
     guarded(ask_for_injection);
 }
 

@@ -83,8 +83,8 @@ pub fn time_offsets(kind: u32) -> &'static [usize] {
         3 | kind::CONCURRENT_KERNEL => &[16, 24, 32, 120, 128],
         // Those, and unified-memory counters.
         kind::MEMCPY | kind::MEMSET | kind::PEER_MEMCPY | 25 => &[16, 24],
-        // Driver, runtime and internal calls, synchronisations, and whole graphs.
-        4 | 5 | 48 | 38 | 51 => &[8, 16],
+        // Driver, runtime and internal calls, and synchronisations.
+        4 | 5 | 48 | 38 => &[8, 16],
         // Markers.
         12 => &[8],
         // Overhead.

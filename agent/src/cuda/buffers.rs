@@ -90,8 +90,14 @@ impl Buffers {
             .get(index as usize)?
             .store(self.serial.fetch_add(1, SeqCst) + 1, SeqCst);
         let in_use = class.in_use.fetch_add(1, Relaxed) + 1;
+        let start = (class.start + index as usize * class.buffer_bytes) as *mut u8;
+        // Another profiler may have told CUPTI that buffers come zeroed.
+        if crate::guest::has_visited() {
+            // SAFETY: this is a whole buffer of ours, and nobody else has it.
+            unsafe { start.write_bytes(0, class.buffer_bytes) };
+        }
         Some(Grant {
-            start: (class.start + index as usize * class.buffer_bytes) as *mut u8,
+            start,
             bytes: class.buffer_bytes,
             should_wake_worker: in_use.is_multiple_of(WAKE_EVERY),
         })
@@ -129,11 +135,6 @@ impl Buffers {
             };
             // SAFETY: the bytes are within one of our buffers, which CUPTI has given back.
             each(unsafe { std::slice::from_raw_parts(address as *const u8, valid_bytes) });
-            // Another profiler may have told CUPTI that buffers come zeroed.
-            if crate::guest::has_visited() {
-                // SAFETY: as above, and the borrow has ended.
-                unsafe { (address as *mut u8).write_bytes(0, valid_bytes) };
-            }
             if let Some((class, index)) = self.locate(address) {
                 class.in_use.fetch_sub(1, Relaxed);
                 let _ = class.returned.push(index);

@@ -49,13 +49,13 @@ pub struct Subscription {
     /// No wanted graph record is in a buffer with a later serial number than this. 0 if none.
     last_graph_buffer: AtomicU64,
     pause_wanted: AtomicBool,
+    pauses: AtomicU64,
 }
 
 #[derive(Default)]
 struct State {
     activity_enabled: bool,
     watching_launches: bool,
-    pauses: u64,
 }
 
 impl Subscription {
@@ -84,6 +84,7 @@ impl Subscription {
             launching: AtomicU32::new(0),
             last_graph_buffer: AtomicU64::new(0),
             pause_wanted: AtomicBool::new(false),
+            pauses: AtomicU64::new(0),
         })
     }
 
@@ -207,11 +208,11 @@ impl Subscription {
             return self.tracing.store(state.activity_enabled, SeqCst);
         }
         self.disable_activity(&mut state);
-        state.pauses += 1;
+        self.pauses.fetch_add(1, Relaxed);
     }
 
     pub fn pauses(&self) -> u64 {
-        self.state.lock().pauses
+        self.pauses.load(Relaxed)
     }
 
     /// Hands the activity API to another profiler. `redirect` sends it the buffer requests.
@@ -241,10 +242,20 @@ impl Subscription {
         self.lent.load(SeqCst)
     }
 
-    /// Makes the next wanted launch enable tracing afresh.
-    pub fn restart(&self) {
+    /// Claims the buffers again, and makes the next wanted launch enable tracing afresh.
+    pub fn restart(&self, buffers: &Buffers) {
         let mut state = self.state.lock();
+        if self.is_lent() {
+            return;
+        }
         self.tracing.store(false, SeqCst);
+        let _ = self.cupti.register_buffers(
+            callbacks::on_buffer_requested,
+            callbacks::on_buffer_completed,
+        );
+        if self.version.can_pause() && buffers.oldest_held().is_none() {
+            self.disable_activity(&mut state);
+        }
         state.activity_enabled = false;
     }
 

@@ -11,6 +11,7 @@ use std::ptr;
 use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
 use super::exports;
+use crate::cuda;
 use crate::guard::guarded;
 use crate::os::libraries;
 
@@ -44,7 +45,8 @@ unsafe extern "C" fn choose(library: *mut c_void, name: *const c_char) -> Dlsym 
     let by_handle = library != libc::RTLD_NEXT && library != libc::RTLD_DEFAULT;
     // SAFETY: dlsym's caller passes a C string.
     let is_cupti = !name.is_null() && unsafe { libc::strncmp(name, c"cupti".as_ptr(), 5) } == 0;
-    if by_handle && is_cupti && exports::host().is_some() {
+    // Between the start of CUDA and our subscription, the caller is most likely the agent itself.
+    if by_handle && is_cupti && (exports::host().is_some() || !cuda::has_started()) {
         for_guest
     } else {
         next()
@@ -56,12 +58,19 @@ unsafe extern "C" fn for_guest(library: *mut c_void, name: *const c_char) -> *mu
     // SAFETY: these are the arguments of a call of dlsym.
     let (theirs, name) = unsafe { (next()(library, name), CStr::from_ptr(name)) };
     let ours = guarded(|| {
-        let cupti = &exports::host()
-            .filter(|_| !theirs.is_null())?
-            .subscription
-            .cupti;
-        let ours = real(cupti.handle(), name)?;
-        Some(exports::stand_in(name).unwrap_or(ours))
+        let stand_in = exports::stand_in(name);
+        match exports::host() {
+            _ if theirs.is_null() => None,
+            Some(host) => {
+                let ours = real(host.subscription.cupti.handle(), name)?;
+                Some(stand_in.map_or(ours, |it| it.late))
+            }
+            // The program's own handle finds our export.
+            None if libraries::path_at(theirs) == libraries::own_path() => None,
+            None => stand_in
+                .filter(|it| it.targets.note_lookup(theirs))
+                .map(|it| it.early),
+        }
     });
     ours.unwrap_or(theirs)
 }

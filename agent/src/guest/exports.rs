@@ -3,20 +3,16 @@
 //!
 //! Until we hold the subscription, each call goes straight to the real function.
 
-use std::ffi::{CStr, CString, c_void};
+use std::ffi::{CStr, c_void};
 use std::mem::transmute;
-use std::os::unix::ffi::OsStringExt;
-use std::sync::atomic::Ordering::SeqCst;
 
 use cupti_sys::{BufferCompleted, BufferRequested, Callback, Subscriber, result};
 
-use once_cell::sync::OnceCell;
-
 use super::clock::Clock;
-use super::{CAME_FIRST, GUEST, dlsym};
+use super::targets::{Address, Targets};
+use super::{GUEST, dlsym};
 use crate::cuda::{self, Cuda};
 use crate::guard::guarded;
-use crate::os::libraries;
 
 /// The subscription, while it is ours to share.
 pub fn host() -> Option<&'static Cuda> {
@@ -28,85 +24,74 @@ pub fn can_see_guests() -> bool {
     dlsym::is_preloaded()
 }
 
-/// A function of the CUPTI that a linked guest is bound to: the one that was loaded first.
-fn linked(name: &CStr) -> Option<*mut c_void> {
-    let next = dlsym::real(libc::RTLD_NEXT, name);
-    next.or_else(|| {
-        let mut mapped = libraries::mapped().into_iter();
-        let path = mapped.find(|path| libraries::name_after(path, "libcupti.so").is_some())?;
-        let path = CString::new(path.into_os_string().into_vec()).ok()?;
-        // SAFETY: the path is a C string, and nothing new is loaded.
-        let library = unsafe { libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) };
-        dlsym::real(Some(library).filter(|it| !it.is_null())?, name)
-    })
-}
-
-/// Defines each function twice: exported, for a linked guest, and in `shared`, for a guest that is
-/// known to use our CUPTI. The body sees the subscription, and `real`, which makes the guest's call.
+/// Defines each function's three ways in: exported, looked up before CUDA started, and looked up
+/// since. The body runs if the call is bound for our CUPTI, with `real` to make the guest's call.
 macro_rules! stand_ins {
     ($($name:ident($($argument:ident: $type:ty),*) |$cuda:pat_param, $real:pat_param| $body:expr;)*) => {
         $(
-            #[unsafe(no_mangle)]
-            unsafe extern "C" fn $name($($argument: $type),*) -> u32 {
-                let real = guarded(|| linked(name_of!($name)));
-                let in_ours = |cuda: &Cuda| dlsym::real(cuda.subscription.cupti.handle(), name_of!($name));
-                // SAFETY: either function has this signature, and gets the guest's own arguments.
-                unsafe {
-                    match real {
-                        None => result::NOT_INITIALIZED,
-                        Some(_) if host().and_then(in_ours) == real => shared::$name($($argument),*),
-                        Some(real) => {
-                            note_direct_use(name_of!($name));
-                            transmute::<*mut c_void, unsafe extern "C" fn($($type),*) -> u32>(real)($($argument),*)
-                        }
-                    }
+            #[allow(non_snake_case)]
+            mod $name {
+                use super::*;
+                use crate::guest;
+
+                pub static TARGETS: Targets = Targets::new(c_string(concat!(stringify!($name), "\0")));
+
+                #[unsafe(no_mangle)]
+                extern "C" fn $name($($argument: $type),*) -> u32 {
+                    call(guarded(|| TARGETS.linked()), $($argument),*)
+                }
+
+                pub extern "C" fn early($($argument: $type),*) -> u32 {
+                    call(TARGETS.looked_up(), $($argument),*)
+                }
+
+                pub extern "C" fn late($($argument: $type),*) -> u32 {
+                    call(guarded(|| TARGETS.ours(cuda::get()?)), $($argument),*)
+                }
+
+                fn call(target: Option<Address>, $($argument: $type),*) -> u32 {
+                    let Some(target) = target else { return result::NOT_INITIALIZED };
+                    // SAFETY: the function has this signature, and gets the guest's own arguments.
+                    let real = || unsafe {
+                        transmute::<Address, unsafe extern "C" fn($($type),*) -> u32>(target)($($argument),*)
+                    };
+                    let shared = guarded(|| {
+                        let ($cuda, $real) = (host().filter(|it| TARGETS.ours(it) == Some(target))?, real);
+                        Some($body)
+                    });
+                    shared.unwrap_or_else(|| {
+                        guest::note_direct_use(TARGETS.name());
+                        real()
+                    })
                 }
             }
         )*
 
-        #[allow(non_snake_case, unused_variables)]
-        mod shared {
-            use super::*;
-            use crate::guest;
-            $(
-                pub unsafe extern "C" fn $name($($argument: $type),*) -> u32 {
-                    let code = guarded(|| {
-                        let cuda = cuda::get()?;
-                        // Looked up once: dlsym takes the loader's lock.
-                        static ADDRESS: OnceCell<Option<usize>> = OnceCell::new();
-                        let find = || dlsym::real(cuda.subscription.cupti.handle(), name_of!($name));
-                        let address = (*ADDRESS.get_or_init(|| find().map(|it| it as usize)))? as *mut c_void;
-                        // SAFETY: the function has this signature, and gets the guest's own arguments.
-                        let real = || unsafe {
-                            transmute::<*mut c_void, unsafe extern "C" fn($($type),*) -> u32>(address)($($argument),*)
-                        };
-                        let ($cuda, $real) = (cuda, real);
-                        Some($body)
-                    });
-                    code.unwrap_or(result::NOT_INITIALIZED)
-                }
-            )*
-        }
-
-        /// Our stand-in for the function of this name, if we have one.
-        pub fn stand_in(name: &CStr) -> Option<*mut c_void> {
-            let all = [$((name_of!($name), shared::$name as *mut c_void)),*];
-            all.into_iter().find(|&(known, _)| known == name).map(|(_, function)| function)
+        pub fn stand_in(name: &CStr) -> Option<StandIn> {
+            let all = [$(StandIn { targets: &$name::TARGETS, early: $name::early as _, late: $name::late as _ }),*];
+            all.into_iter().find(|it| it.targets.name() == name)
         }
     };
 }
 
-macro_rules! name_of {
-    ($name:ident) => {
-        CStr::from_bytes_with_nul(concat!(stringify!($name), "\0").as_bytes()).unwrap_or_default()
-    };
+pub struct StandIn {
+    pub targets: &'static Targets,
+    pub early: *mut c_void,
+    pub late: *mut c_void,
+}
+
+const fn c_string(terminated: &'static str) -> &'static CStr {
+    match CStr::from_bytes_with_nul(terminated.as_bytes()) {
+        Ok(text) => text,
+        Err(_) => c"",
+    }
 }
 
 stand_ins! {
     cuptiSubscribe(handle: *mut Subscriber, callback: Option<Callback>, data: *mut c_void)
         |cuda, _| subscribe(cuda, handle, callback, data);
     cuptiSubscribe_v2(handle: *mut Subscriber, callback: Option<Callback>, data: *mut c_void, params: *mut c_void)
-        |cuda, _| subscribe(cuda, handle, callback, data);
+        |cuda, real| if has_second_api(cuda) { real() } else { subscribe(cuda, handle, callback, data) };
     cuptiUnsubscribe(handle: Subscriber)
         |cuda, _| guest::unsubscribe(cuda);
     cuptiEnableCallback(enable: u32, handle: Subscriber, domain: u32, id: u32)
@@ -135,10 +120,9 @@ stand_ins! {
         |cuda, _| guest::finalize(cuda);
 }
 
-fn note_direct_use(name: &CStr) {
-    if name.to_bytes().starts_with(b"cuptiActivity") {
-        CAME_FIRST.store(true, SeqCst);
-    }
+/// The second family of activity calls, from 13.2, cannot be mixed with the first, which we use.
+fn has_second_api(cuda: &Cuda) -> bool {
+    dlsym::real(cuda.subscription.cupti.handle(), c"cuptiActivityEnable_v2").is_some()
 }
 
 fn subscribe(

@@ -12,8 +12,9 @@
 mod clock;
 mod dlsym;
 mod exports;
+mod targets;
 
-use std::ffi::c_void;
+use std::ffi::{CStr, c_void};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
@@ -27,15 +28,13 @@ use crate::cuda::{self, CallbackTable, Client, Cuda};
 use crate::{anomaly, log};
 use clock::{Clock, GuestClock};
 
-/// Kinds that follow the program's work: kernels, copies, memsets, API calls and whole graphs.
+/// Kinds that follow the program's work: kernels, copies, memsets and API calls.
 /// A guest that turns the last of these off has finished, whatever else it leaves on.
-const WORK_KINDS: u128 = 1 << kind::MEMCPY
-    | 1 << kind::MEMSET
-    | 1 << kind::CONCURRENT_KERNEL
-    | 1 << 3
-    | 1 << 4
-    | 1 << 5
-    | 1 << 51;
+const WORK_KINDS: u128 =
+    1 << kind::MEMCPY | 1 << kind::MEMSET | 1 << kind::CONCURRENT_KERNEL | 1 << 3 | 1 << 4 | 1 << 5;
+/// Tracing graphs whole. Once a graph has been traced by node it can crash the host, and the nodes'
+/// records never come back. A guest that asks for it gets those records instead.
+const GRAPH_TRACE: u32 = 51;
 
 /// Never held during a call to CUPTI or to the guest.
 static GUEST: Mutex<Guest> = Mutex::new(Guest::NONE);
@@ -68,6 +67,12 @@ impl Guest {
 /// Whether a profiler began tracing before we could attach. We would take its buffers.
 pub fn came_first() -> bool {
     CAME_FIRST.load(SeqCst)
+}
+
+fn note_direct_use(function: &CStr) {
+    if function.to_bytes().starts_with(b"cuptiActivity") {
+        CAME_FIRST.store(true, SeqCst);
+    }
 }
 
 pub fn has_visited() -> bool {
@@ -137,6 +142,9 @@ fn register_clock(clock: Option<Clock>) -> u32 {
 
 /// `enable` makes the guest's own call.
 fn enable_kind(cuda: &Cuda, kind: u32, enable: impl FnOnce() -> u32) -> u32 {
+    if kind == GRAPH_TRACE {
+        return result::SUCCESS;
+    }
     let mut guest = GUEST.lock();
     let is_first = guest.kinds == 0;
     guest.kinds |= bit_of(kind);
@@ -158,6 +166,9 @@ fn enable_kind(cuda: &Cuda, kind: u32, enable: impl FnOnce() -> u32) -> u32 {
 
 /// `disable` makes the guest's own call.
 fn disable_kind(cuda: &Cuda, kind: u32, disable: impl FnOnce() -> u32) -> u32 {
+    if kind == GRAPH_TRACE {
+        return result::SUCCESS;
+    }
     // With no session of its own, it would be turning our tracing off.
     let is_ours =
         !cuda.subscription.is_lent() && bit_of(kind) & (WORK_KINDS | 1 << kind::PEER_MEMCPY) != 0;

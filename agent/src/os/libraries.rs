@@ -1,8 +1,8 @@
 //! The shared libraries in this process.
 
-use std::ffi::{CStr, OsStr, c_char, c_int, c_void};
+use std::ffi::{CStr, CString, OsStr, c_char, c_int, c_void};
 use std::mem::MaybeUninit;
-use std::os::unix::ffi::OsStrExt;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
 /// In the order of loading.
@@ -31,6 +31,14 @@ pub fn is_mapped(prefix: &str) -> bool {
     mapped()
         .iter()
         .any(|path| name_after(path, prefix).is_some())
+}
+
+/// A handle of a library that is already loaded, which then stays loaded.
+pub fn handle_of(path: PathBuf) -> Option<*mut c_void> {
+    let path = CString::new(path.into_os_string().into_vec()).ok()?;
+    // SAFETY: the path is a C string, and nothing new is loaded.
+    let handle = unsafe { libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) };
+    (!handle.is_null()).then_some(handle)
 }
 
 /// The agent's file, as the loader was given it.

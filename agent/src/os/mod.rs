@@ -2,6 +2,7 @@
 
 pub mod libraries;
 pub mod memory;
+pub mod process;
 
 use std::ffi::CStr;
 use std::hash::{BuildHasher, RandomState};

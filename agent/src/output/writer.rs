@@ -18,8 +18,9 @@ use crate::os;
 
 const MAX_QUEUED_BYTES: usize = 8 << 20;
 const MAX_QUEUED_FRAMES: usize = 1024;
-/// A destination that takes longer than this to open is assumed to work.
-const MAX_OPEN_WAIT: Duration = Duration::from_secs(1);
+/// A destination that takes longer than this to open is assumed to work. The whole wait is spent
+/// when we start within a library's constructor, as no thread can begin until that returns.
+const MAX_OPEN_WAIT: Duration = Duration::from_millis(250);
 const MAX_CLOSE_WAIT: Duration = Duration::from_secs(2);
 
 pub trait Destination: Send + 'static {

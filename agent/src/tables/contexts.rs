@@ -46,11 +46,14 @@ impl ContextId {
 impl Context {
     #[inline]
     pub fn id(self) -> ContextId {
-        // Stacks are the most varied part. Doing without new ones leaves room for new ranges.
+        // Stacks and spans multiply the entries. Doing without new ones leaves room for new ranges.
         let find = |context| TABLE.find(hash_of(context), |entry| entry.1 == context);
         let entry = find(self).or_else(|| {
             let mut kept = self;
-            if TABLE.is_half_full() && kept.stack.take().is_some() {
+            if TABLE.is_half_full() {
+                (kept.stack, kept.span) = (None, self.span.as_pattern().unwrap_or(PathId::ROOT));
+            }
+            if kept != self {
                 crate::anomaly::TABLE_FULL.count();
             }
             TABLE.intern(

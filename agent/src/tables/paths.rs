@@ -52,6 +52,15 @@ impl PathId {
         }
     }
 
+    /// The same path with its last name grouped, if that is or can be.
+    pub fn as_pattern(self) -> Option<Self> {
+        let (parent, step) = self.split_last()?;
+        let name = Some(step.name)
+            .filter(|it| it.is_pattern)
+            .or(step.name.pattern_with_more_than(1))?;
+        Some(parent.child(Step { name, ..step }))
+    }
+
     /// Outermost first.
     pub fn steps(self) -> Vec<Step> {
         let inwards = std::iter::successors(self.split_last(), |(parent, _)| parent.split_last());

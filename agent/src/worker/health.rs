@@ -61,7 +61,7 @@ impl Health {
         anomaly::SILENT_PERIOD.count();
         // Unless preloaded we cannot see another profiler, and would spoil its trace.
         let remedy = if guest::can_see_guests() {
-            cuda.subscription.restart();
+            cuda.subscription.restart(&cuda.buffers);
             "tracing is being enabled afresh; if this goes on, try a newer CUPTI"
         } else {
             "another profiler may have taken it over; load Warplight with LD_PRELOAD to share it"

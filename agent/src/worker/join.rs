@@ -92,8 +92,10 @@ impl Joiner {
         let in_graph = operation.graph_node != 0 || operation.graph != 0;
         let launch = match cuda.ring.get(operation.correlation) {
             Some(Some(launch)) => launch,
-            // A pause may have falsified its time, and nothing says whether it was wanted.
-            None if in_graph && cuda.subscription.may_pause() => {
+            // Its weight is not known, and a pause may have falsified a graph's time.
+            None if cuda.sampler.probability() < 1.0
+                || (in_graph && cuda.subscription.pauses() > 0) =>
+            {
                 session.dropped_operations.fetch_add(1, Relaxed);
                 return;
             }

@@ -20,7 +20,7 @@ pub use handle::WorkerHandle;
 use crate::cuda::{self, Cuda};
 use crate::output::Outputs;
 use crate::session::Session;
-use crate::{anomaly, guest, log};
+use crate::{anomaly, guest, log, os};
 use frame_builder::FrameBuilder;
 use join::Joiner;
 use steering::Steering;
@@ -68,6 +68,10 @@ fn run(session: &'static Session, outputs: Outputs, identity: identity::Identity
             pause_retry = FIRST_PAUSE_RETRY;
         }
         worker.turn();
+        // Once CUDA has started, its own threads outlive the program's too.
+        if !cuda::has_started() && os::process::has_only_our_threads() {
+            break;
+        }
     }
     worker.finish();
 }

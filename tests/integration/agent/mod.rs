@@ -4,6 +4,7 @@ mod autograd;
 mod bad_input;
 mod cupti_search;
 mod graphs;
+mod host_habits;
 mod loading;
 mod nsys_agreement;
 mod nvtx;
