@@ -1,6 +1,7 @@
 //! The work of one kernel or range on one side, and how far chance alone could move it.
 
 use super::mix::Mix;
+use super::trimmed::Trimmed;
 use crate::model::Operation;
 use crate::report::Stats;
 
@@ -8,6 +9,8 @@ use crate::report::Stats;
 const STANDARD_ERRORS: f64 = 3.0;
 /// Widens a 95% bound to about as much.
 const SAMPLING_MARGIN: f64 = 1.5;
+/// Trimmed durations come from a histogram, whose buckets are this wide.
+const BUCKET_WIDTH: f64 = 1.0 / 64.0;
 
 /// The durations of calls that should all take equally long, by Welford's method.
 #[derive(Default)]
@@ -36,6 +39,7 @@ pub struct Measure {
     pub mix: Mix,
     /// Of the sum of the durations that were seen, from one run to the next.
     pub variance: f64,
+    pub trimmed: Trimmed,
     /// The first and the last start.
     starts: Option<(u64, u64)>,
 }
@@ -57,6 +61,7 @@ impl Measure {
         self.stats.merge(&other.stats);
         self.mix.merge(&other.mix);
         self.variance += other.variance;
+        self.trimmed.merge(&other.trimmed);
         self.widen(other.starts);
     }
 
@@ -78,23 +83,55 @@ impl Measure {
 
     pub fn mean(&self) -> Option<Estimate> {
         let value = self.stats.mean_ns()?;
-        // What sampling got wrong about the count is no error of the mean.
-        let residual = self.stats.total_error.less(value, &self.stats.count_error);
-        let noise = self.noise_of_sum(residual.half_width()) / self.stats.count as f64;
-        Some(Estimate { value, noise })
+        let noise = self.noise_of_sum(self.variance, self.residual_bound(value));
+        Some(Estimate {
+            value,
+            noise: noise / self.count().value,
+        })
+    }
+
+    pub fn trimmed_mean(&self) -> Option<Estimate> {
+        let (count, deviation) = (self.count().value, self.stats.standard_deviation_ns()?);
+        let value = self.trimmed.total_ns / count;
+        // Sampling's error in a mean goes with the spread of the durations.
+        let spread = (self.trimmed.sum_of_squares / count - value * value).max(0.0);
+        let narrowing = (spread.sqrt() / deviation).min(1.0);
+        let bound = narrowing * self.residual_bound(self.stats.mean_ns()?);
+        let noise = self.noise_of_sum(self.trimmed.variance, bound) / count;
+        Some(Estimate {
+            value,
+            noise: noise + BUCKET_WIDTH * value,
+        })
+    }
+
+    pub fn trimmed_total(&self) -> Option<Estimate> {
+        let (count, mean) = (self.count(), self.trimmed_mean()?);
+        Some(Estimate {
+            value: count.value * mean.value,
+            noise: count.value * mean.noise + count.noise * mean.value,
+        })
+    }
+
+    /// What sampling got wrong about the count is no error of the mean.
+    fn residual_bound(&self, mean_ns: f64) -> f64 {
+        let residual = self
+            .stats
+            .total_error
+            .less(mean_ns, &self.stats.count_error);
+        residual.half_width() as f64
     }
 
     /// Calls with no valid time are taken to have lasted as long as the others.
     pub fn total(&self) -> Estimate {
         Estimate {
             value: self.stats.mean_ns().unwrap_or(0.0) * self.stats.count as f64,
-            noise: self.noise_of_sum(self.stats.total_error.half_width()),
+            noise: self.noise_of_sum(self.variance, self.stats.total_error.half_width() as f64),
         }
     }
 
-    fn noise_of_sum(&self, sampling_bound: u64) -> f64 {
+    fn noise_of_sum(&self, variance: f64, sampling_bound: f64) -> f64 {
         let weight = self.stats.count as f64 / self.stats.seen.max(1) as f64;
-        let scatter = STANDARD_ERRORS * self.variance.sqrt() * weight;
-        scatter.max(SAMPLING_MARGIN * sampling_bound as f64)
+        let scatter = STANDARD_ERRORS * variance.sqrt() * weight;
+        scatter.max(SAMPLING_MARGIN * sampling_bound)
     }
 }

@@ -24,6 +24,18 @@ impl Calls {
         }
     }
 
+    pub fn count(&self) -> f64 {
+        self.count
+    }
+
+    /// The same calls with another mean.
+    pub fn lasting(&self, mean_ns: f64) -> Self {
+        Self {
+            total_ns: mean_ns * self.timed,
+            ..*self
+        }
+    }
+
     fn mean_ns(&self) -> Option<f64> {
         (self.timed > 0.0).then(|| self.total_ns / self.timed)
     }

@@ -9,6 +9,7 @@ mod mix;
 mod pairing;
 mod side;
 mod table;
+mod trimmed;
 mod verdict;
 mod whole_graphs;
 
@@ -67,18 +68,22 @@ fn compare(args: &Args) -> Result<Comparison> {
     let filter = &args.filter;
     let mut base = Side::read(&args.base, filter)?;
     let mut new = Side::read(&args.new, filter)?;
-    if base.everything.stats.seen == 0 && new.everything.stats.seen == 0 {
-        let cause = match filter.keeps_everything() {
-            true => "neither profile has any GPU operations to compare",
-            false => "no GPU operation of either profile passes the filters",
-        };
-        return Err(Error::Refused(cause.into()));
-    }
     let folded = base.profile.whole_graphs != new.profile.whole_graphs;
     if folded && base.profile.whole_graphs {
         new = new.with_whole_graphs(&args.new, filter)?;
     } else if folded {
         base = base.with_whole_graphs(&args.base, filter)?;
+    }
+    if base.everything.stats.seen == 0 && new.everything.stats.seen == 0 {
+        let cause = match filter.keeps_everything() {
+            true => "neither profile has any GPU operations to compare",
+            false if folded => {
+                "no GPU operation of either profile passes the filters; one traced graphs whole, \
+                 so kernels and ranges inside graphs cannot be compared"
+            }
+            false => "no GPU operation of either profile passes the filters",
+        };
+        return Err(Error::Refused(cause.into()));
     }
     let limits = Limits {
         tolerance_percent: args.tolerance,

@@ -9,6 +9,7 @@ use rustc_hash::FxHashMap;
 use super::measure::{Measure, Scatter};
 use super::mix::Calls;
 use super::pairing::plain_name;
+use super::trimmed::Durations;
 use super::whole_graphs::GraphFolder;
 use crate::error::Result;
 use crate::filter::Filter;
@@ -38,7 +39,7 @@ struct Tally {
     shapes: FxHashMap<Shape, (ShapeId, Measure)>,
     paths: FxHashMap<PathId, Measure>,
     /// One kernel can be launched at many sizes, and the spread between those is not noise.
-    alike: FxHashMap<(ShapeId, PathId), (Calls, Scatter)>,
+    alike: FxHashMap<(ShapeId, PathId), (Calls, Scatter, Durations)>,
     last_window: u32,
 }
 
@@ -76,14 +77,16 @@ impl Tally {
     fn finish(mut self, profile: Profile) -> Side {
         let catalog = &profile.catalog;
         let mut plain_names = FxHashMap::<Shape, Rc<str>>::default();
-        for ((id, path), (calls, scatter)) in &self.alike {
+        for ((id, path), (calls, scatter, durations)) in &self.alike {
             let shape = catalog.shape(*id).without_details();
             let name = plain_names.entry(shape);
             let name = name.or_insert_with(|| plain_name(&name_in_input(catalog, *id)).into());
+            let trimmed = durations.trim(name, calls);
             let by_shape = self.shapes.get_mut(&shape).map(|(_, measure)| measure);
             for measure in by_shape.into_iter().chain(self.paths.get_mut(path)) {
                 measure.mix.add(name, calls);
                 measure.variance += scatter.variance_of_sum();
+                measure.trimmed.merge(&trimmed);
             }
         }
         let mut side = Side::default();
@@ -133,10 +136,11 @@ impl Sink for Tally {
         let (_, measure) = named.or_insert_with(|| (shape, Measure::default()));
         measure.add(operation);
         self.paths.entry(path).or_default().add(operation);
-        let (calls, scatter) = self.alike.entry((shape, path)).or_default();
+        let (calls, scatter, durations) = self.alike.entry((shape, path)).or_default();
         calls.add(operation);
         if let Some(time) = operation.time {
             scatter.add(time.duration_ns);
+            durations.add(time.duration_ns);
         }
         self.last_window = self.last_window.max(operation.sampling.window);
         Ok(())

@@ -6,6 +6,7 @@ use console::{Alignment, Term, measure_text_width, pad_str, truncate_str};
 
 use super::comparison::{Comparison, Row, Subject};
 use super::verdict::{Change, Verdict};
+use crate::report::names::{shown, shown_path};
 use crate::report::units::{count, counted, duration};
 use crate::terminal::safe;
 
@@ -104,9 +105,9 @@ fn line(row: &Row) -> (Cells, String) {
     ];
     let name = match &row.subject {
         Subject::Total {} => "(all kernels)".to_owned(),
-        Subject::Kernel { kernel, .. } | Subject::Transfer { kernel } => kernel.clone(),
+        Subject::Kernel { kernel, .. } | Subject::Transfer { kernel } => shown(kernel).to_owned(),
         Subject::Range { range } if range.is_empty() => "(no range)".to_owned(),
-        Subject::Range { range } => range.join("/"),
+        Subject::Range { range } => shown_path(range),
     };
     (cells, name)
 }

@@ -65,15 +65,31 @@ impl Judgement {
         if judged == Judged::Everything {
             base_mean.value = new_mean.value - new.mix.slowdown_ns(&base.mix) / new.count().value;
             let changes = [Change::Faster, Change::Slower];
-            judgement.weigh([base_mean, new_mean], tolerance, changes);
+            let trimmed = base.trimmed_mean().zip(new.trimmed_mean());
+            let trimmed = trimmed.map(|(mut base_mean, new_mean)| {
+                let slowdown_ns = new.trimmed.mix.slowdown_ns(&base.trimmed.mix);
+                base_mean.value = new_mean.value - slowdown_ns / new.count().value;
+                [base_mean, new_mean]
+            });
+            judgement.weigh_times([base_mean, new_mean], trimmed, tolerance, changes);
         }
         if judged != Judged::Count && judgement.changes.is_empty() {
             let mut totals = [base.total(), new.total()];
+            let trimmed = base.trimmed_total().zip(new.trimmed_total());
+            let mut trimmed = trimmed.map(<[Estimate; 2]>::from);
             if let Judged::Total { missable_ns } = judged {
+                if let Some([base, _]) = &mut trimmed {
+                    base.noise += missable_ns;
+                }
                 totals[0].noise += missable_ns;
                 judgement.noise_ns = totals[0].noise.hypot(totals[1].noise);
             }
-            judgement.weigh(totals, tolerance, [Change::LessTime, Change::MoreTime]);
+            judgement.weigh_times(
+                totals,
+                trimmed,
+                tolerance,
+                [Change::LessTime, Change::MoreTime],
+            );
         }
         judgement
     }
@@ -91,6 +107,27 @@ impl Judgement {
                 changes: vec![change],
                 noise_ns: 0.0,
             },
+        }
+    }
+
+    /// Where `all` are too uncertain to show a change of the tolerance, `trimmed` may still do so.
+    fn weigh_times(
+        &mut self,
+        all: [Estimate; 2],
+        trimmed: Option<[Estimate; 2]>,
+        tolerance: f64,
+        changes: [Change; 2],
+    ) {
+        let found = self.changes.len();
+        self.weigh(all, tolerance, changes);
+        let [base, new] = all;
+        let uncertain = base.noise.hypot(new.noise) > tolerance * base.value;
+        if let Some([base, new]) = trimmed
+            && uncertain
+            && self.changes.len() == found
+            && (new.value - base.value).abs() > base.noise.hypot(new.noise)
+        {
+            self.weigh([base, new], tolerance, changes);
         }
     }
 

@@ -7,6 +7,7 @@ use std::path::Path;
 
 use super::Finding;
 use super::Verdict::{Note, Problem};
+use crate::record::mode::{self, Inherited};
 
 pub fn check() -> Vec<Finding> {
     let mut settings: Vec<_> = env::vars_os()
@@ -39,10 +40,10 @@ pub fn check_loading() -> Option<Finding> {
 fn fault(name: &str, value: &OsStr) -> Option<&'static str> {
     let path = Path::new(value);
     match name {
-        "WARPLIGHT_MODE" => match value.to_str() {
-            Some("sample" | "trace") => None,
-            Some("off") => Some("the agent is turned off; unset it to record"),
-            _ => Some("it must be sample, trace or off"),
+        mode::VARIABLE => match Inherited::read() {
+            Inherited::Unset | Inherited::On(_) => None,
+            Inherited::Off => Some("the agent is turned off; unset it to record"),
+            Inherited::Invalid => Some("it must be sample, trace or off; the agent is turned off"),
         },
         "WARPLIGHT_OUTPUT" => {
             (!can_write_in(path)).then_some("no recording can be written in this directory")

@@ -10,7 +10,8 @@ use crate::demo::workload;
 use crate::error::{Error, Result};
 use crate::model::Profile;
 use crate::read;
-use crate::record::environment::{self, Mode, Settings};
+use crate::record::environment::{self, Settings};
+use crate::record::mode::Mode;
 use crate::report::Aggregator;
 
 pub const NO_CUPTI: &str = "no CUPTI library was found; install the CUDA toolkit or the \

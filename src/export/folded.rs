@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{Output, Source, note_remarks};
 use crate::error::Result;
+use crate::report::names::shown;
 use crate::report::{Aggregator, Key, Row, Value};
 use crate::terminal;
 
@@ -15,7 +16,7 @@ pub fn export(source: &Source, output: &Output, with_labels: bool) -> Result<()>
     let mut aggregator = Aggregator::new(&[labels, &FRAMES].concat());
     let profile = source.read(&mut aggregator)?;
     let summary = aggregator.finish(&profile.catalog);
-    note_remarks(&profile, &summary.total);
+    note_remarks(source, &profile, &summary.total);
 
     // Sorted, as flame graph tools like them. Escaping can make two rows one.
     let mut stacks = BTreeMap::<String, u64>::new();
@@ -53,8 +54,5 @@ fn stack(keys: &[Key], row: &Row) -> String {
 
 /// The format has no escapes, so a name cannot keep its semicolons.
 fn frame(name: &str) -> String {
-    match terminal::safe(name).trim() {
-        "" => "[unnamed]".to_owned(),
-        name => name.replace(';', ","),
-    }
+    shown(terminal::safe(name).trim()).replace(';', ",")
 }

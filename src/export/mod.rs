@@ -73,9 +73,12 @@ pub fn run(args: &Args) -> Result<ExitCode> {
 }
 
 /// Says on standard error what was lost or estimated, since few viewers would show it.
-fn note_remarks(profile: &Profile, total: &Stats) {
+fn note_remarks(source: &Source, profile: &Profile, total: &Stats) {
     if remarks::estimated(profile, total) || total.count == 0 {
         terminal::note(remarks::headline(profile, total));
+    }
+    if let Some(cause) = remarks::why_empty(profile, source.filter()).filter(|_| total.count == 0) {
+        terminal::note(cause);
     }
     remarks::remarks(profile, total)
         .iter()

@@ -5,6 +5,7 @@ use std::ffi::{CString, c_int};
 use std::fmt::Display;
 use std::fs::{self, File, Metadata, Permissions};
 use std::io::{self, BufWriter, Read, Write};
+use std::os::fd::BorrowedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
@@ -15,6 +16,9 @@ use warplight_proto::MAGIC;
 
 use crate::error::{Error, Result};
 use crate::terminal;
+
+/// As in Linux.
+const MAX_LINKS: usize = 40;
 
 pub struct Output {
     /// As the user spelled it.
@@ -28,6 +32,8 @@ enum Destination {
     File(PathBuf),
     /// A pipe or a device, which a rename would destroy.
     Special,
+    /// A file that is already open, as `/dev/stderr` or `/dev/fd/3` names it. What it holds stays.
+    Open(File),
     Stdout,
 }
 
@@ -48,7 +54,7 @@ impl Output {
                     .permissions(permissions.unwrap_or(like_any_new_file))
                     .tempfile_in(folder)
             }
-            Destination::Special | Destination::Stdout => builder.tempfile(),
+            Destination::Special | Destination::Open(_) | Destination::Stdout => builder.tempfile(),
         };
         let draft = draft.map_err(fail)?;
         remove_when_interrupted(draft.path());
@@ -81,6 +87,7 @@ impl Output {
         let copy_to = |out: &mut dyn Write| io::copy(&mut self.draft.reopen()?, out).map(drop);
         let committed = match &self.destination {
             Destination::Stdout => return terminal::print(copy_to),
+            Destination::Open(file) => copy_to(&mut &*file),
             Destination::Special => File::create(&self.name).and_then(|mut to| copy_to(&mut to)),
             Destination::File(path) => self.draft.as_file().sync_all().and_then(|()| {
                 let renamed = self.draft.persist(path);
@@ -97,18 +104,49 @@ impl Destination {
             return Ok(Self::Stdout);
         }
         let refuse = |cause| Err(io::Error::other(cause));
-        match name.metadata() {
-            Ok(found) if found.is_dir() => refuse("it is a directory; name a file"),
-            Ok(found) if !found.is_file() => Ok(Self::Special),
+        let special = match name.metadata() {
+            Ok(found) if found.is_dir() => return refuse("it is a directory; name a file"),
+            Ok(found) if !found.is_file() => true,
             Ok(found) if is_same_file(&found, input) => {
-                refuse("it is the input; name another file")
+                return refuse("it is the input; name another file");
             }
-            Ok(_) if is_recording(name) => refuse("it is part of a recording; name another file"),
-            Ok(_) => fs::canonicalize(name).map(Self::File),
-            Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
-                std::path::absolute(name).map(Self::File)
+            Ok(_) if is_recording(name) => {
+                return refuse("it is part of a recording; name another file");
             }
-            Err(cause) => Err(cause),
+            Err(cause) if cause.kind() != io::ErrorKind::NotFound => return Err(cause),
+            _ => false,
+        };
+        // One link at a time, as the last may lead nowhere yet, or to a descriptor.
+        let mut path = std::path::absolute(name)?;
+        for _ in 0..MAX_LINKS {
+            let (Ok(target), Some(folder)) = (fs::read_link(&path), path.parent()) else {
+                break;
+            };
+            let folder = fs::canonicalize(folder)?;
+            if folder.starts_with("/proc") && folder.ends_with("fd") {
+                return Self::of_descriptor(&path, &folder);
+            }
+            path = folder.join(target);
+        }
+        Ok(if special {
+            Self::Special
+        } else {
+            Self::File(path)
+        })
+    }
+
+    /// `link` is in `folder`, the `fd` directory of some process.
+    fn of_descriptor(link: &Path, folder: &Path) -> io::Result<Self> {
+        let is_ours = folder.starts_with(fs::canonicalize("/proc/self")?);
+        let number = link.file_name().and_then(|it| it.to_str()?.parse().ok());
+        match number.filter(|_| is_ours) {
+            Some(libc::STDOUT_FILENO) => Ok(Self::Stdout),
+            Some(number) => {
+                // SAFETY: its link shows that it is open, and no other thread runs to close it.
+                let descriptor = unsafe { BorrowedFd::borrow_raw(number) };
+                Ok(Self::Open(descriptor.try_clone_to_owned()?.into()))
+            }
+            None => File::options().append(true).open(link).map(Self::Open),
         }
     }
 }

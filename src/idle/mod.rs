@@ -49,6 +49,8 @@ struct Device {
     /// How many were waiting when the window last moved.
     due: usize,
     sweep: Sweep,
+    /// The first start and the last end. A sampled process has these too.
+    extent: Option<(u64, u64)>,
     sampled: bool,
     untimed: u64,
 }
@@ -105,6 +107,10 @@ impl Sink for Analysis {
         let device = self.devices.entry(key).or_default();
         device.sampled |= operation.sampling.weight > 1
             || catalog.process(operation.process).mode == Mode::Sample;
+        if let Some(time) = operation.time {
+            let (start_ns, end_ns) = device.extent.unwrap_or((u64::MAX, 0));
+            device.extent = Some((start_ns.min(time.start_ns), end_ns.max(time.end_ns())));
+        }
         match operation.time {
             _ if device.sampled => {}
             None => device.untimed += 1,

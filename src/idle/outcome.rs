@@ -1,7 +1,7 @@
 //! The result of the analysis, with names in place of ids. It is the `idle` field of a JSON report.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use serde::Serialize;
 
@@ -179,7 +179,7 @@ fn remarks(analysis: &Analysis, shown: &[DeviceIdle], profile: &Profile) -> Vec<
             "Gaps may hold {missing} that the profile lacks or has no time for"
         ));
     }
-    if profile.losses.anomalies.contains_key("damaged_bytes") {
+    if profile.damaged() {
         remarks.push("Gaps may hold operations from the damaged part of the recording".to_owned());
     }
     if shares_a_gpu(analysis, &profile.catalog) {
@@ -191,11 +191,20 @@ fn remarks(analysis: &Analysis, shown: &[DeviceIdle], profile: &Profile) -> Vec<
     remarks
 }
 
+/// Whether the spans of two processes on one GPU overlap.
 fn shares_a_gpu(analysis: &Analysis, catalog: &Catalog) -> bool {
-    let mut seen = BTreeSet::new();
-    analysis.devices.keys().any(|&(process, number)| {
-        let mut known = catalog.process(process).devices.iter();
-        let device = known.find(|it| it.id == number && !it.uuid.is_empty());
-        device.is_some_and(|device| !seen.insert(&device.uuid))
-    })
+    let spans = analysis
+        .devices
+        .iter()
+        .filter_map(|(&(process, number), device)| {
+            let mut known = catalog.process(process).devices.iter();
+            let gpu = known.find(|it| it.id == number && !it.uuid.is_empty())?;
+            let (start_ns, end_ns) = device.extent?;
+            Some((&gpu.uuid, start_ns, end_ns))
+        });
+    let mut spans: Vec<_> = spans.collect();
+    spans.sort_unstable();
+    let mut neighbours = spans.iter().zip(spans.iter().skip(1));
+    neighbours
+        .any(|((gpu, _, end_ns), (next_gpu, start_ns, _))| gpu == next_gpu && start_ns < end_ns)
 }

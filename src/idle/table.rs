@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use super::cause::Cause;
 use super::outcome::{DeviceIdle, Idle, NamedGap};
 use crate::report::fraction;
+use crate::report::names::shown_path;
 use crate::report::units::{duration, percent};
 use crate::terminal::safe;
 
@@ -79,11 +80,11 @@ fn gap_line(gap: &NamedGap) -> String {
         gap.cause.text(),
         match gap.range.is_empty() {
             true => "no range".to_owned(),
-            false => gap.range.join("/"),
+            false => shown_path(&gap.range),
         },
     );
     if !gap.host_range.is_empty() && gap.host_range != gap.range {
-        line += &format!("; the host was in {}", gap.host_range.join("/"));
+        line += &format!("; the host was in {}", shown_path(&gap.host_range));
     }
     line
 }

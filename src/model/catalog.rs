@@ -237,7 +237,7 @@ impl Catalog {
             Shape::Kernel(kernel) => demangle(self.text(kernel.name)).into_owned(),
             Shape::Copy(copy) => format!("[CUDA memcpy {}]", copy.direction()),
             Shape::Memset(_) => "[CUDA memset]".to_owned(),
-            Shape::Graph => "[CUDA graph]".to_owned(),
+            Shape::Graph => Shape::GRAPH_NAME.to_owned(),
             Shape::Unknown => UNKNOWN.to_owned(),
         }
     }

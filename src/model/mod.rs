@@ -26,7 +26,7 @@ pub use event::{
 pub use grouping::pattern_of;
 pub use ids::{LocationId, PathId, ProcessId, ShapeId, StackId, TextId};
 pub use process::{ObjectKey, Process};
-pub use profile::{Notice, Profile};
+pub use profile::{Losses, Notice, Profile};
 pub use shape::{Kernel, MemoryCopy, Memset, Shape};
 pub use sink::{Sink, Wants};
 pub use warplight_proto::v1::{ApiKind, Device, Mode, ObjectKind, RangeKind};

@@ -21,7 +21,7 @@ pub struct Process {
     pub devices: Vec<Device>,
     /// Names of threads, streams, categories and so on.
     pub names: BTreeMap<ObjectKey, String>,
-    /// Its recording has no ending: it was killed or still runs.
+    /// Its recording has no ending: it was killed, left by `_exit` or `exec`, or still runs.
     pub unfinished: bool,
 }
 

@@ -36,6 +36,11 @@ pub struct Notice {
 }
 
 impl Profile {
+    /// Whether part of a recording had to be skipped.
+    pub fn damaged(&self) -> bool {
+        self.losses.anomalies.contains_key(Losses::DAMAGED_BYTES)
+    }
+
     /// Whether any process was sampled, so that sums are estimates.
     pub fn sampled(&self) -> bool {
         self.catalog
@@ -45,6 +50,8 @@ impl Profile {
 }
 
 impl Losses {
+    pub const DAMAGED_BYTES: &str = "damaged_bytes";
+
     pub fn add_anomaly(&mut self, name: &str, count: u64) {
         let total = self.anomalies.entry(name.to_owned()).or_default();
         *total = total.saturating_add(count);

@@ -91,6 +91,8 @@ impl MemoryCopy {
 }
 
 impl Shape {
+    pub const GRAPH_NAME: &str = "[CUDA graph]";
+
     /// The shape with nothing but what decides its name.
     pub fn without_details(self) -> Self {
         match self {

@@ -6,6 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::process::Command;
 
+use super::mode::{self, Mode};
 use crate::embedded_agent;
 
 /// Each with what is missed while another tool holds it.
@@ -24,24 +25,13 @@ pub struct Settings {
     pub stacks: bool,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-pub enum Mode {
-    /// Every operation
-    Trace,
-    /// Short random windows, weighted to estimate the whole run
-    Sample,
-}
-
 /// Sets the variables. Returns a sentence for each reason why the recording will lack something.
 pub fn apply(command: &mut Command, agent: &Path, output: &Path, with: &Settings) -> Vec<String> {
     let mut obstacles = other_tools();
     command.env("WARPLIGHT_OUTPUT", output);
-    match with.mode {
-        None if env::var_os("WARPLIGHT_MODE").is_some_and(|mode| mode == "off") => {
-            obstacles.push("WARPLIGHT_MODE=off turns the agent off; --mode overrides it".into());
-        }
-        None | Some(Mode::Trace) => _ = command.env("WARPLIGHT_MODE", "trace"),
-        Some(Mode::Sample) => _ = command.env("WARPLIGHT_MODE", "sample"),
+    match mode::choose(with.mode) {
+        Ok(mode) => _ = command.env(mode::VARIABLE, mode.name()),
+        Err(why_off) => obstacles.push(why_off),
     }
     if with.stacks {
         command.env("WARPLIGHT_STACKS", "1");

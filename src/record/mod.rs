@@ -3,6 +3,7 @@
 mod child;
 mod directory;
 pub mod environment;
+pub mod mode;
 mod summary;
 
 use std::ffi::OsString;
@@ -10,7 +11,7 @@ use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::{embedded_agent, symbols, terminal};
 pub use directory::Directory;
 use environment::Settings;
@@ -26,19 +27,28 @@ pub struct Args {
     output: Option<PathBuf>,
     #[command(flatten)]
     settings: Settings,
+    /// Refused: this release has no PC sampling
+    #[arg(long)]
+    pc_sampling: bool,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
+    if args.pc_sampling {
+        let cause =
+            "this release has no PC sampling; leave out --pc-sampling to record kernel times";
+        return Err(Error::Refused(cause.into()));
+    }
     let agent = embedded_agent::extract()?;
     let directory = Directory::claim(args.output.as_deref())?;
     let program = &args.command[0];
     let mut command = Command::new(program);
     command.args(&args.command[1..]);
     let obstacles = environment::apply(&mut command, &agent, directory.path(), &args.settings);
-    obstacles.iter().for_each(terminal::note);
+    let overridden = mode::overridden(args.settings.mode);
+    obstacles.iter().chain(&overridden).for_each(terminal::note);
 
     let status = match child::run(&mut command) {
         Ok(status) => status,

@@ -5,9 +5,10 @@ use std::path::Path;
 use console::truncate_str;
 
 use crate::error::Result;
+use crate::filter::Filter;
 use crate::model::Profile;
 use crate::read;
-use crate::report::remarks::{headline, remarks};
+use crate::report::remarks::{self, headline, remarks};
 use crate::report::units::{counted, percent};
 use crate::report::{Aggregator, Key};
 use crate::terminal::note;
@@ -52,7 +53,9 @@ pub fn print(directory: &Path) -> Result<()> {
 
 fn why_empty(profile: &Profile) -> &'static str {
     let mut processes = profile.catalog.processes();
-    if processes.all(|(_, process)| process.cupti_path.is_empty()) {
+    if let Some(cause) = remarks::why_empty(profile, &Filter::default()) {
+        cause
+    } else if processes.all(|(_, process)| process.cupti_path.is_empty()) {
         "no GPU operations were recorded: CUDA never started, or CUPTI could not be used; \
          `warplight doctor` tells which"
     } else if profile.sampled() {

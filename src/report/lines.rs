@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 
 use indexmap::IndexMap;
 
+use super::names::shown;
 use super::{Key, Row, Stats, Summary, Value};
 
 pub struct Line<'a> {
@@ -61,15 +62,15 @@ enum Label<'a> {
 impl<'a> Label<'a> {
     fn text(self) -> String {
         match self {
-            Self::Range(name) => name.to_owned(),
+            Self::Range(name) => shown(name).to_owned(),
             Self::Own => "[self]".to_owned(),
             Self::Value(key, Value::None) => format!("[no {}]", key.name()),
             Self::Value(key, Value::Number(number)) => format!("{} {number}", key.name()),
             Self::Value(key, Value::Names(names)) => match names.last() {
-                Some(innermost) => innermost.clone(),
+                Some(innermost) => shown(innermost).to_owned(),
                 None => format!("[no {}]", key.name()),
             },
-            Self::Value(key, value) => key.text(value),
+            Self::Value(key, value) => shown(&key.text(value)).to_owned(),
         }
     }
 

@@ -7,6 +7,7 @@ mod json;
 mod key;
 mod lines;
 mod measures;
+pub mod names;
 pub mod remarks;
 mod stats;
 mod summary;
@@ -22,6 +23,7 @@ use crate::filter::Filter;
 use crate::idle::{self, Idle};
 use crate::model::Profile;
 use crate::terminal;
+pub use histogram::Histogram;
 pub use key::{Group, Key, Value};
 pub use measures::measures;
 pub use stats::{Stats, fraction};
@@ -95,7 +97,7 @@ impl Report {
         let summary = aggregator.finish(&profile.catalog);
         let unfinished = unfinished::find(input, &mut profile, filter)?;
         let mut remarks = remarks::remarks(&profile, &summary.total);
-        remarks.extend(hint(&summary, filter).map(str::to_owned));
+        remarks.extend(hint(&profile, &summary, filter).map(str::to_owned));
         Ok(Self {
             estimated: remarks::estimated(&profile, &summary.total),
             profile,
@@ -108,12 +110,10 @@ impl Report {
 }
 
 /// Why a report shows less than was asked for.
-fn hint(summary: &Summary, filter: &Filter) -> Option<&'static str> {
+fn hint(profile: &Profile, summary: &Summary, filter: &Filter) -> Option<&'static str> {
     if summary.rows.is_empty() {
-        return Some(match filter.keeps_everything() {
-            true => "The profile has no GPU operations; `warplight doctor` may say why",
-            false => "No GPU operation passes the filters",
-        });
+        let unknown = "The profile has no GPU operations; `warplight doctor` may say why";
+        return Some(remarks::why_empty(profile, filter).unwrap_or(unknown));
     }
     let column = summary.keys.iter().position(|&key| key == Key::Stack)?;
     let lacks_stack = |row: &Row| row.values[column] == Value::Names(Vec::new());

@@ -2,6 +2,7 @@
 
 use super::stats::{Stats, fraction};
 use super::units::{count, counted, duration, percent};
+use crate::filter::Filter;
 use crate::model::Profile;
 
 /// Whether counts and times are estimates.
@@ -22,6 +23,22 @@ pub fn headline(profile: &Profile, total: &Stats) -> String {
         count(total.seen),
         percent(total.coverage()),
     )
+}
+
+/// Why a profile yields no operation, if the filters or an incomplete file can explain it.
+pub fn why_empty(profile: &Profile, filter: &Filter) -> Option<&'static str> {
+    let mut processes = profile.catalog.processes();
+    if !filter.keeps_everything() {
+        Some("No GPU operation passes the filters")
+    } else if profile.damaged() {
+        Some(
+            "No GPU operation is in the sound part of the recording; the rest is cut off or damaged",
+        )
+    } else if processes.any(|(_, process)| process.unfinished) {
+        Some("No GPU operation had been written where the recording stops")
+    } else {
+        None
+    }
 }
 
 /// Everything that was lost, left out or noticed. Empty for a clean profile.
@@ -69,7 +86,10 @@ pub fn remarks(profile: &Profile, total: &Stats) -> Vec<String> {
     let processes = profile.catalog.processes().map(|(_, process)| process);
     remarks.extend(processes.filter(|it| it.unfinished).map(|process| {
         let label = process.label();
-        format!("{label} was killed or still runs, so its last operations may be missing")
+        format!(
+            "{label} was killed, left by _exit or exec, or still runs, so its last operations may \
+             be missing"
+        )
     }));
     remarks.extend(profile.notices.iter().map(|notice| {
         let label = profile.catalog.process(notice.process).label();

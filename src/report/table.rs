@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use console::{Alignment, Term, measure_text_width, pad_str, truncate_str};
 
 use super::lines::{Line, arrange};
+use super::names::shown_path;
 use super::remarks::headline;
 use super::stats::fraction;
 use super::unfinished::Unfinished;
@@ -130,7 +131,7 @@ fn write_unfinished(out: &mut dyn Write, unfinished: &Unfinished) -> io::Result<
             launches.call,
             match launches.range.is_empty() {
                 true => "no range".to_owned(),
-                false => launches.range.join("/"),
+                false => shown_path(&launches.range),
             },
             duration(launches.first_ns as f64),
             launches.process,

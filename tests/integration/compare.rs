@@ -192,6 +192,68 @@ fn one_stalled_call_is_noise() {
 }
 
 #[test]
+fn stalled_calls_do_not_hide_a_change() {
+    let work = |count, duration_ns, stalls| {
+        [
+            calls("gemm", count - stalls, duration_ns),
+            calls("gemm", stalls, 90_000),
+        ]
+        .concat()
+    };
+    for (base, new, change) in [
+        (work(100, 1000, 0), work(100, 2000, 1), "slower"),
+        (work(100, 1000, 0), work(100, 1200, 5), "slower"),
+        (work(5, 1000, 0), work(5, 2000, 1), "slower"),
+        // The means are equal.
+        (work(89, 1000, 1), work(89, 2000, 0), "slower"),
+        (work(100, 2000, 1), work(100, 1000, 1), "faster"),
+    ] {
+        let (status, document) = compare_work(base, new, &[]);
+        assert_eq!(
+            (status, findings(&document["kernels"])),
+            (1, json!([["gemm", "changed", [change]]]))
+        );
+    }
+    assert_eq!(
+        compare_work(work(100, 1000, 0), work(100, 1000, 5), &[]).0,
+        0
+    );
+
+    for (duration_ns, status) in [(1000, 0), (2000, 1)] {
+        let mut sampled = work(100, duration_ns, 1);
+        for (work, window) in sampled.iter_mut().zip(0..) {
+            work.sampled = Some((10, window));
+        }
+        assert_eq!(compare_work(work(1000, 1000, 0), sampled, &[]).0, status);
+    }
+}
+
+#[test]
+fn a_stall_does_not_hide_a_change_in_the_sum() {
+    let names: Vec<_> = (0..200).map(|number| format!("k{number}")).collect();
+    let all = |duration_ns| {
+        names
+            .iter()
+            .flat_map(|name| calls(name, 10, duration_ns))
+            .collect::<Vec<_>>()
+    };
+    let mut new = all(120);
+    new[0].duration_ns = 100_000;
+    let (_, document) = compare_work(all(100), new, &[]);
+    assert_eq!(document["total"]["changes"], json!(["more_time"]));
+}
+
+#[test]
+fn a_filter_that_matches_only_inside_folded_graphs_exits_2() {
+    let (status, stdout, stderr) = run(&whole_graphs(), &reference(), &["--kernel", "spin_mlp"]);
+    assert_eq!((status, &*stdout), (2, ""));
+    assert!(
+        stderr.contains("inside graphs cannot be compared"),
+        "{stderr}"
+    );
+}
+
+#[test]
 fn the_spread_between_launch_sizes_is_not_noise() {
     let folders = [tempdir().unwrap(), tempdir().unwrap()];
     let [base, new] = [(&folders[0], 100), (&folders[1], 110)].map(|(folder, ns_per_block)| {

@@ -79,6 +79,7 @@ fn doctor_records_launches_on_a_healthy_machine() {
 #[test]
 fn doctor_notes_an_old_cupti_and_a_setting_that_the_agent_ignores() {
     let launch = on_simulated_gpu(&["doctor"]).cuda(compile::Cuda::V12_9);
+    let launch = launch.env("WARPLIGHT_MODE", "Trace ");
     let outcome = launch.env("WARPLIGHT_BUDGET", "lots").run();
     assert!(outcome.status.success(), "{outcome:?}");
     for fact in ["traces throughout", "\"lots\" is not valid"] {
@@ -91,7 +92,7 @@ fn doctor_says_why_a_profile_would_be_empty() {
     for (variable, value, cause) in [
         ("SIM_VISIBLE_DEVICES", "0", "sees no GPU"),
         ("CUDA_INJECTION64_PATH", "/opt/other.so", "another tool"),
-        ("WARPLIGHT_MODE", "off", "turned off"),
+        ("WARPLIGHT_MODE", "OFF", "turned off; unset it"),
         ("WARPLIGHT_MODE", "fast", "must be sample, trace or off"),
         ("WARPLIGHT_OUTPUT", "/dev/null/out", "no recording can be"),
         ("WARPLIGHT_COLLECTOR", "absent.sock", "no socket"),

@@ -204,6 +204,61 @@ fn lost_operations_and_a_shared_gpu_are_owned_up_to() {
 }
 
 #[test]
+fn processes_that_took_turns_did_not_share_a_gpu() {
+    let folder = tempdir().unwrap();
+    for (pid, work) in [(1, at(0, 10, 1)), (2, at(10, 20, 1))] {
+        let mut writer = Writer::new(pid);
+        writer.process.devices.push(v1::Device {
+            uuid: vec![7; 16],
+            ..Default::default()
+        });
+        writer.add(work);
+        writer.save(folder.path());
+    }
+    assert_eq!(
+        synthetic::json(folder.path(), &[])["idle"]["remarks"],
+        json!([])
+    );
+}
+
+#[test]
+fn a_gap_keeps_its_cause_when_its_launch_came_before_the_window() {
+    let mut writer = Writer::with([at(100, 200, 1), at(1000, 1100, 2), at(1500, 1600, 3)]);
+    for id in 1..=3 {
+        writer.add_call(
+            at(10 * id, 10 * id + 5, id as u32),
+            api(ApiKind::KernelLaunch),
+        );
+    }
+    let gaps = &idle(writer, &["--from", "900ns"])["devices"][0]["gaps"];
+    assert_eq!(
+        pick(gaps, &["duration_ns", "cause"]),
+        json!([[400, "queued"]])
+    );
+}
+
+#[test]
+fn an_empty_range_name_is_shown_in_tables_and_kept_in_json() {
+    let work = [at(0, 10, 1), at(50, 60, 2)].map(|work| Work { range: "x", ..work });
+    let mut writer = Writer::with(work);
+    let texts = writer.entry().1.texts.iter_mut();
+    texts
+        .filter(|it| it.text == "x")
+        .for_each(|it| it.text.clear());
+    let folder = tempdir().unwrap();
+    let input = writer.save(folder.path());
+    let table = report(&input, &["--by", "range"]).stdout;
+    assert!(
+        table.contains("  [unnamed]\n") && table.contains("work in [unnamed]"),
+        "{table}"
+    );
+    assert_eq!(
+        synthetic::json(&input, &["--by", "range"])["rows"][0]["range"],
+        json!([""])
+    );
+}
+
+#[test]
 fn disorder_within_the_window_is_exact_and_beyond_it_is_reported() {
     // Slot n is busy from 100 n to 100 n + 60, and is launched 10 ns before that.
     const BLOCK: u64 = 200_000;

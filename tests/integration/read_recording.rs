@@ -32,7 +32,9 @@ fn a_cut_off_file_yields_its_sound_frames() {
     let printed = report(&input, &[]);
     assert_eq!(printed.stderr.matches("1.warplight is cut off").count(), 1);
     assert!(
-        printed.stdout.contains("killed or still runs"),
+        printed
+            .stdout
+            .contains("was killed, left by _exit or exec, or still runs"),
         "{printed:?}"
     );
 }
@@ -153,4 +155,81 @@ fn unreadable_input_exits_2_and_names_the_file_and_the_cause() {
         let names_it = printed.stderr.contains(input.to_str().unwrap());
         assert!(names_it && printed.stderr.contains(cause), "{printed:?}");
     }
+}
+
+#[test]
+fn of_two_copies_of_a_file_the_longer_is_read() {
+    let folder = tempdir().unwrap();
+    let (mut writer, second, _) = three_frames();
+    let input = writer.save(folder.path());
+    fs::copy(input, folder.path().join("1.warplight.bak")).unwrap();
+    fs::write(folder.path().join("0-earlier"), &writer.bytes[..second]).unwrap();
+
+    let document = json(folder.path(), &[]);
+    assert_eq!(document["total"]["total_ns"], 7);
+    let warnings = document["warnings"].to_string();
+    for copy in ["1.warplight.bak repeats", "0-earlier repeats"] {
+        assert!(warnings.contains(copy), "{warnings}");
+    }
+}
+
+#[test]
+fn a_file_with_only_its_header_is_an_empty_process() {
+    let folder = tempdir().unwrap();
+    let header = warplight_proto::stream_header();
+    let input = folder.path().join("gpu-7-41-00ab.warplight");
+    fs::write(&input, header).unwrap();
+    let printed = report(&input, &[]);
+    assert_eq!((printed.code, &*printed.stderr), (Some(0), ""));
+    assert!(
+        printed
+            .stdout
+            .contains("pid 41 on gpu-7: nothing had been written"),
+        "{printed:?}"
+    );
+    assert!(!printed.stdout.contains("doctor"), "{printed:?}");
+
+    Writer::with([kernel("", "k", 10)]).save(folder.path());
+    fs::write(folder.path().join("node-1-0001_000001.warplight"), header).unwrap();
+    let document = json(folder.path(), &["--to", "1s"]);
+    assert_eq!(document["total"]["total_ns"], 10);
+    let processes = json!({ "rows": document["processes"] });
+    assert_eq!(
+        columns(&processes, &["pid", "ended"]),
+        json!([[1, true], [41, false]])
+    );
+}
+
+#[test]
+fn an_empty_report_blames_the_damage() {
+    let folder = tempdir().unwrap();
+    let mut writer = Writer::new(1);
+    writer.flush();
+    writer.add(kernel("", "k", 10));
+    let input = writer.save(folder.path());
+    fs::write(&input, &writer.bytes[..writer.bytes.len() - 1]).unwrap();
+    let printed = report(&input, &[]);
+    assert!(
+        printed.stderr.contains("read 1 sound frame and"),
+        "{printed:?}"
+    );
+    assert!(
+        printed.stdout.contains("the rest is cut off"),
+        "{printed:?}"
+    );
+    assert!(!printed.stdout.contains("doctor"), "{printed:?}");
+}
+
+#[test]
+fn a_directory_of_inputs_names_them() {
+    let folder = tempdir().unwrap();
+    let [recording, trace, notes] = ["run", "0.json", "notes"].map(|it| folder.path().join(it));
+    fs::create_dir(&recording).unwrap();
+    Writer::new(1).save(&recording);
+    fs::write(&trace, r#"{"traceEvents": []}"#).unwrap();
+    fs::write(notes, "[run 3]").unwrap();
+    let printed = report(folder.path(), &[]);
+    let inputs = format!("in it: {}, {}\n", trace.display(), recording.display());
+    assert_eq!(printed.code, Some(2));
+    assert!(printed.stderr.ends_with(&inputs), "{printed:?}");
 }

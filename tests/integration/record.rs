@@ -105,11 +105,49 @@ fn the_environment_loads_the_agent_and_respects_other_tools() {
         stderr.contains("NVTX_INJECTION64_PATH belongs to another"),
         "{stderr}"
     );
+}
 
-    for (inherited, expected) in [("sample", "trace\n"), ("off", "off\n")] {
-        let mut command = record(folder.path(), &[], "printenv WARPLIGHT_MODE");
-        assert_eq!(run(command.env("WARPLIGHT_MODE", inherited)).1, expected);
+#[test]
+fn an_inherited_mode_is_read_as_the_agent_reads_it() {
+    let folder = tempdir().unwrap();
+    for (inherited, options, expected, note) in [
+        (" Trace", &[][..], "trace", None),
+        ("", &[], "trace", None),
+        ("SAMPLE", &["--mode", "sample"], "sample", None),
+        (
+            "sample",
+            &[],
+            "trace",
+            Some("overridden by --mode trace, the default"),
+        ),
+        (
+            "off",
+            &["--mode", "sample"],
+            "sample",
+            Some("overridden by --mode sample"),
+        ),
+        ("OFF", &[], "OFF", Some("OFF turns the agent off")),
+        ("of", &[], "of", Some("so it turns the agent off")),
+    ] {
+        let mut command = record(folder.path(), options, "printenv WARPLIGHT_MODE");
+        let (_, stdout, stderr) = run(command.env("WARPLIGHT_MODE", inherited));
+        assert_eq!(stdout.trim_end(), expected);
+        assert_eq!(
+            stderr.contains("WARPLIGHT_MODE"),
+            note.is_some(),
+            "{stderr}"
+        );
+        assert!(note.is_none_or(|note| stderr.contains(note)), "{stderr}");
     }
+}
+
+#[test]
+fn pc_sampling_is_refused_before_anything_runs() {
+    let folder = tempdir().unwrap();
+    let (code, stdout, stderr) = run(&mut record(folder.path(), &["--pc-sampling"], "echo ran"));
+    assert_eq!((code, &*stdout, stderr.lines().count()), (Some(2), "", 1));
+    assert!(stderr.contains("no PC sampling"), "{stderr}");
+    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 0);
 }
 
 #[test]

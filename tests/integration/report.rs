@@ -387,7 +387,10 @@ fn launches_that_never_finished_are_listed_for_a_killed_process() {
         json!([[["step", "hung"], 1, 6], [["step", "queued"], 2, 7]])
     );
     let table = report(folder.path(), &[]).stdout;
-    assert!(table.contains("was killed or still runs"), "{table}");
+    assert!(
+        table.contains("left by _exit or exec, or still runs"),
+        "{table}"
+    );
     assert!(table.contains("1 × cuLaunchKernel in step/hung"), "{table}");
 
     write(v1::Ending::Exit);

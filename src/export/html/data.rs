@@ -9,6 +9,7 @@ use serde_json::{Map, Value as Json};
 use super::Source;
 use crate::idle::{self, Cause, DeviceIdle, Idle};
 use crate::model::Profile;
+use crate::report::names::shown;
 use crate::report::units::count;
 use crate::report::{Row, Stats, Summary, Value, measures, remarks};
 
@@ -53,7 +54,7 @@ struct Names<'a>(IndexSet<&'a str>);
 
 impl<'a> Names<'a> {
     fn id(&mut self, name: &'a str) -> usize {
-        self.0.insert_full(name).0
+        self.0.insert_full(shown(name)).0
     }
 
     fn ids(&mut self, names: &'a [String]) -> Vec<usize> {

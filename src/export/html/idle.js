@@ -9,6 +9,7 @@ const EXPLANATIONS = {
   unknown: "The call that launched the operation was not found.",
 };
 
+const joinNames = (names) => names.map((name) => (name.trim() ? name : "[unnamed]")).join(" › ");
 const idleTime = (devices, cause) => sum(devices, (device) => device.causes_ns[cause]);
 
 function timeTicks(from, to) {
@@ -68,7 +69,7 @@ function drawIdle({ devices, causes }) {
   const names = Object.fromEntries(causes);
   const key = (cause) => painted(element("span", "key", names[cause]), cause);
   const causeBar = (times, whole) => bar(causes.map(([cause]) => [cause, times[cause] / whole]));
-  const path = (ranges) => ranges.join(" › ") || element("span", "muted", "no range");
+  const path = (ranges) => joinNames(ranges) || element("span", "muted", "no range");
   const innermost = (text) => (text.length > 48 ? `…${text.slice(-48)}` : text);
   const several = devices.length > 1;
   const deviceColumn = several ? [{ heading: "GPU", style: "prose", cell: (row) => row.device }] : [];
@@ -98,8 +99,8 @@ function drawIdle({ devices, causes }) {
     { heading: "At", cell: (gap) => duration(gap.start_ns, 4) },
     { heading: "Main cause", style: "text", cell: (gap) => key(gap.cause) },
     ...deviceColumn,
-    { heading: "The host was in", style: "text", cell: (gap) => innermost(gap.host_range.join(" › ")) },
-    { heading: "Next work", style: "wide", cell: (gap) => [...gap.range, shortName(gap.kernel)].join(" › ") },
+    { heading: "The host was in", style: "text", cell: (gap) => innermost(joinNames(gap.host_range)) },
+    { heading: "Next work", style: "wide", cell: (gap) => joinNames([...gap.range, shortName(gap.kernel)]) },
   ], top("gaps", "duration_ns"));
 
   const ranges = top("ranges", "idle_ns");

@@ -29,7 +29,7 @@ pub fn export(source: &Source, output: &Output) -> Result<()> {
     let profile = source.read(&mut (&mut sums, &mut analysis))?;
     let summary = sums.finish(&profile.catalog);
     let idle = analysis.finish(&profile);
-    note_remarks(&profile, &summary.total);
+    note_remarks(source, &profile, &summary.total);
     let data = Data::new(source, &profile, &summary, &idle);
     output.write(|out| write(out, &data))
 }

@@ -32,7 +32,7 @@ pub fn export(source: &Source, output: &Output) -> Result<()> {
     description::write(&database, &profile.catalog, &mut exporter.events.ids).map_err(failed)?;
     database.execute_batch("COMMIT").map_err(failed)?;
 
-    note_remarks(&profile, &exporter.total);
+    note_remarks(source, &profile, &exporter.total);
     if remarks::estimated(&profile, &exporter.total) {
         terminal::note(
             "warning: nsys has no weights, so its reports will sum only the operations that \

@@ -10,6 +10,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::wire::{self, Label, Line};
 use crate::model::{Catalog, Interval, Location, LocationId, PathId, ShapeId};
+use crate::report::names::shown;
 use crate::report::{Aggregator, Group, Key};
 use crate::terminal;
 
@@ -143,7 +144,7 @@ impl Builder {
                 } => (catalog.text(function).to_owned(), catalog.text(file), line),
             },
         };
-        let function = (self.text(&name), self.text(file));
+        let function = (self.text(shown(&name)), self.text(file));
         let line = Line {
             function_id: self.functions.insert_full(function).0 as u64 + 1,
             line: line.into(),

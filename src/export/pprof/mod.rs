@@ -14,7 +14,7 @@ pub fn export(source: &Source, output: &Output) -> Result<()> {
     let profile = source.read(&mut (&mut sums, &mut extent))?;
     let mut total = Stats::default();
     sums.groups().for_each(|(_, stats)| total.merge(&stats));
-    note_remarks(&profile, &total);
+    note_remarks(source, &profile, &total);
 
     let mut builder = Builder::default();
     builder.add(&sums, &profile.catalog);

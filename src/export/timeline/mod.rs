@@ -63,7 +63,7 @@ impl Timeline {
     pub fn read(source: &Source) -> Result<Self> {
         let mut events = Events::default();
         let profile = source.read(&mut events)?;
-        note_remarks(&profile, &events.total);
+        note_remarks(source, &profile, &events.total);
         let catalog = &profile.catalog;
 
         let mut operation_names = FxHashMap::default();

@@ -84,6 +84,7 @@ pub fn read(
     }
     describe_processes(&header, &mut trace, catalog);
     profile.losses.dropped_events += trace.dropped_events;
+    profile.whole_graphs = trace.whole_graphs;
     let ambiguous = emit(trace, catalog, sink)?;
     if ambiguous > 0 {
         profile.warnings.push(format!(

@@ -29,6 +29,7 @@ pub struct Trace {
     pub thread_names: FxHashMap<(u32, u32), String>,
     /// Calls and annotations whose times make no sense.
     pub dropped_events: u64,
+    pub whole_graphs: bool,
     /// A category that only Kineto writes was there.
     pub from_kineto: bool,
 }
@@ -39,6 +40,11 @@ impl Trace {
         // Older traces have `Kernel`, `Memcpy`, `Memset` and `Runtime`.
         let category = event.cat.as_deref().map(|it| it.trim().to_lowercase());
         match (event.ph.as_deref(), category.as_deref()) {
+            // Kineto has no category for it, so our own export gives it a kernel's.
+            (Some("X"), Some("kernel")) if name == Shape::GRAPH_NAME => {
+                self.whole_graphs = true;
+                self.add_gpu_event(event, catalog.intern_shape(Shape::Graph))?;
+            }
             (Some("X"), Some("kernel")) => {
                 let kernel = kernel(event, catalog.intern_text(name));
                 self.add_gpu_event(event, catalog.intern_shape(kernel))?;

@@ -8,7 +8,7 @@ use std::process::Command;
 use tempfile::tempdir;
 
 use super::{FORMATS, export, export_command, scene, stdout_of};
-use crate::harness::synthetic::Writer;
+use crate::harness::synthetic::{Writer, kernel};
 
 #[track_caller]
 fn assert_refused(command: &mut Command, cause: &str) {
@@ -110,5 +110,48 @@ fn every_format_says_what_was_estimated_lost_or_absent() {
         assert!(stderr.contains("dropped, and in no row: 7"), "{stderr}");
         let stderr = export([Writer::new(1)], format, &[]).stderr;
         assert!(stderr.contains("0 GPU operations"), "{stderr}");
+    }
+}
+
+#[test]
+fn an_open_file_keeps_what_it_holds() {
+    let folder = tempdir().unwrap();
+    let input = Writer::with([kernel("step", "gemm", 5)]).save(folder.path());
+    let stacks = stdout_of(&mut export_command(&input, "folded", Path::new("-")));
+    for name in ["/dev/stdout", "/dev/stderr", "/dev/fd/3", "/proc/self/fd/1"] {
+        for (redirection, kept) in [(">>", "old\n"), (">", "")] {
+            let log = folder.path().join("log");
+            fs::write(&log, "old\n").unwrap();
+            let export = export_command(&input, "folded", Path::new(name));
+            let script = format!("{{ echo a; \"$@\"; echo b; }} {redirection} log 2>&1 3>&1");
+            let mut shell = Command::new("sh");
+            shell.current_dir(&folder).args(["-c", &script, "sh"]);
+            stdout_of(shell.arg(export.get_program()).args(export.get_args()));
+            assert_eq!(
+                fs::read_to_string(log).unwrap(),
+                format!("{kept}a\n{stacks}b\n"),
+                "{name}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_dangling_link_is_written_through() {
+    let folder = tempdir().unwrap();
+    let input = scene::training().save(folder.path());
+    let [first, second, file] = ["first", "second", "file"].map(|it| folder.path().join(it));
+    symlink("second", &first).unwrap();
+    symlink("file", &second).unwrap();
+    stdout_of(&mut export_command(&input, "folded", &first));
+    assert!(first.is_symlink() && second.is_symlink());
+    assert_eq!(fs::read_to_string(file).unwrap().lines().count(), 4);
+}
+
+#[test]
+fn every_format_says_when_nothing_passes_the_filters() {
+    for format in FORMATS.into_iter().chain(["nsys-sqlite"]) {
+        let stderr = export([scene::training()], format, &["--kernel", "typo"]).stderr;
+        assert!(stderr.contains("passes the filters"), "{stderr}");
     }
 }

@@ -2,6 +2,7 @@
 
 mod file;
 mod page;
+mod read_back;
 pub mod scene;
 mod stacks;
 mod timeline;

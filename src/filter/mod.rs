@@ -1,15 +1,18 @@
 //! Keeps part of a profile. Any command can flatten [`Filter`] into its arguments.
 
+mod lead_in;
+
 use std::path::Path;
 
 use rustc_hash::FxHashMap;
 
 use crate::error::{Error, Result};
 use crate::model::{
-    Call, Catalog, Context, Operation, PathId, PayloadField, ProcessId, Profile, Range, Shape,
-    ShapeId, Sink, Wants, pattern_of,
+    Call, Catalog, Context, Interval, Operation, PathId, PayloadField, ProcessId, Profile, Range,
+    Shape, ShapeId, Sink, Wants, pattern_of,
 };
 use crate::{read, terminal};
+use lead_in::LeadIns;
 
 /// An operation must pass every option that is given, and any one value of a repeated option.
 #[derive(Debug, Default, Clone, PartialEq, clap::Args)]
@@ -71,7 +74,11 @@ impl Filter {
         if self.from.zip(self.to).is_some_and(|(from, to)| from >= to) {
             return Err(Error::Refused("--from must be earlier than --to".into()));
         }
-        let profile = read::read(path, &mut self.apply(sink))?;
+        let mut matcher = self.matcher();
+        if self.from.is_some_and(|from| from > 0) && (sink.wants().calls || sink.wants().ranges) {
+            matcher.lead_ins = lead_in::find(path, self.matcher())?;
+        }
+        let profile = read::read(path, &mut Filtered { matcher, sink })?;
         for name in self.ranges.iter().flat_map(|path| path.split('/')) {
             if let Some(pattern) = profile.catalog.group_of(name) {
                 terminal::note(format_args!(
@@ -94,6 +101,7 @@ impl Filter {
     pub fn matcher(&self) -> Matcher<'_> {
         Matcher {
             filter: self,
+            lead_ins: LeadIns::default(),
             paths: FxHashMap::default(),
             shapes: FxHashMap::default(),
         }
@@ -120,6 +128,7 @@ fn parse_time(text: &str) -> std::result::Result<u64, String> {
 /// A filter, and its verdicts on the names of one catalog.
 pub struct Matcher<'a> {
     filter: &'a Filter,
+    lead_ins: LeadIns,
     paths: FxHashMap<PathId, bool>,
     shapes: FxHashMap<ShapeId, bool>,
 }
@@ -130,7 +139,9 @@ impl Matcher<'_> {
             from, to, devices, ..
         } = self.filter;
         let in_time = match operation.time {
-            Some(time) => self.overlaps(catalog, time.start_ns, time.start_ns),
+            Some(time) => {
+                !self.is_early(catalog, time.start_ns) && !self.is_late(catalog, time.start_ns)
+            }
             None => from.is_none() && to.is_none(),
         };
         in_time
@@ -142,20 +153,35 @@ impl Matcher<'_> {
 
     /// A call knows neither its kernel nor its device.
     pub fn keeps_call(&mut self, catalog: &Catalog, call: &Call) -> bool {
-        self.overlaps(catalog, call.time.start_ns, call.time.end_ns())
+        self.keeps_host_time(catalog, call.process, call.time)
             && self.keeps_process(catalog, call.process)
             && self.keeps_context(catalog, call.context)
     }
 
     pub fn keeps_range(&self, catalog: &Catalog, range: &Range) -> bool {
-        self.overlaps(catalog, range.time.start_ns, range.time.end_ns())
+        self.keeps_host_time(catalog, range.process, range.time)
             && self.keeps_process(catalog, range.process)
     }
 
-    fn overlaps(&self, catalog: &Catalog, start_ns: u64, end_ns: u64) -> bool {
-        let into_run = |time_ns: u64| time_ns.saturating_sub(catalog.origin_ns);
-        self.filter.from.is_none_or(|from| into_run(end_ns) >= from)
-            && self.filter.to.is_none_or(|to| into_run(start_ns) < to)
+    /// The host runs ahead of the GPU, so its window opens with the launch of the first kept operation.
+    fn keeps_host_time(&self, catalog: &Catalog, process: ProcessId, time: Interval) -> bool {
+        let leads_in = || {
+            self.lead_ins
+                .get(&process)
+                .is_some_and(|&it| it <= time.end_ns())
+        };
+        (!self.is_early(catalog, time.end_ns()) || leads_in())
+            && !self.is_late(catalog, time.start_ns)
+    }
+
+    fn is_early(&self, catalog: &Catalog, time_ns: u64) -> bool {
+        let into_run = time_ns.saturating_sub(catalog.origin_ns);
+        self.filter.from.is_some_and(|from| into_run < from)
+    }
+
+    fn is_late(&self, catalog: &Catalog, time_ns: u64) -> bool {
+        let into_run = time_ns.saturating_sub(catalog.origin_ns);
+        self.filter.to.is_some_and(|to| into_run >= to)
     }
 
     fn keeps_process(&self, catalog: &Catalog, id: ProcessId) -> bool {
