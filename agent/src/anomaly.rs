@@ -35,6 +35,7 @@ anomalies! {
     TABLE_FULL = "table_overflows",
     TOO_MANY_THREADS = "too_many_threads",
     UNKNOWN_GRAPH_NODE = "unknown_graph_nodes",
+    SKIPPED_PROBE = "operations_not_shown_to_a_slow_tracer",
     FORCED_FLUSH = "forced_flushes",
     SILENT_PERIOD = "periods_without_records",
     GUEST_SESSION = "gaps_for_other_profilers",

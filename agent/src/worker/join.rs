@@ -2,6 +2,7 @@
 
 use std::ffi::c_char;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
 
 use cupti_sys::Flush;
 use cupti_sys::record::{Operation, Record, Work};
@@ -11,7 +12,7 @@ use super::health::Health;
 use super::replays::Replays;
 use crate::anomaly;
 use crate::cuda::{Cuda, Launch, NodeId};
-use crate::probes::Emitter;
+use crate::probes::{self, Emitter};
 use crate::sampling::{Controller, Sample};
 use crate::session::Session;
 use crate::settings::{Mode, Settings};
@@ -19,6 +20,8 @@ use crate::tables::contexts::ContextId;
 use crate::tables::paths::PathId;
 
 const MAX_KERNEL_NAME_BYTES: usize = 64 << 10;
+/// A tracer that keeps one batch of buffers longer misses the rest, so that the recording does not.
+const MAX_PROBING_TIME: Duration = Duration::from_secs(1);
 
 pub struct Joiner {
     /// Only in sample mode.
@@ -27,6 +30,7 @@ pub struct Joiner {
     pub record_bytes: usize,
     pub health: Health,
     probes: Emitter,
+    probes_are_late: bool,
     replays: Replays,
     /// Of the latest record.
     correlation: u32,
@@ -39,6 +43,7 @@ impl Joiner {
                 .then(|| Controller::new(settings.budget, settings.window_operations)),
             record_bytes: 0,
             health: Health::default(),
+            probes_are_late: false,
             replays: Replays::default(),
             correlation: 0,
             probes: Emitter::new(settings.scale_probe_durations),
@@ -54,7 +59,9 @@ impl Joiner {
         frames: &mut FrameBuilder,
     ) {
         frames.identity.note_cupti(&cuda.subscription);
+        let began = Instant::now();
         cuda.buffers.drain(|buffer| {
+            self.probes_are_late = began.elapsed() > MAX_PROBING_TIME;
             self.record_bytes += buffer.len();
             // SAFETY: this CUPTI completed the buffer.
             for raw in unsafe { cuda.subscription.cupti.records(buffer) } {
@@ -124,7 +131,11 @@ impl Joiner {
             };
             controller.saw_operation(launch.sample, operation.correlation, in_graph, duration_ns);
         }
-        self.probes.emit(operation, raw, &launch, captured);
+        if self.probes_are_late && probes::has_tracer() {
+            anomaly::SKIPPED_PROBE.count();
+        } else {
+            self.probes.emit(operation, raw, &launch, captured);
+        }
         let name = match operation.work {
             // SAFETY: the address is from a record.
             Work::Kernel { name, .. } => unsafe { name_at(name) },
