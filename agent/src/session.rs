@@ -5,7 +5,7 @@
 //! child's first call begins a session of its own.
 
 use std::ptr;
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, Ordering};
 
 use crossbeam::queue::ArrayQueue;
 use warplight_proto::v1::Notice;
@@ -21,7 +21,8 @@ const MAX_WAITING_NOTICES: usize = 64;
 
 static CURRENT: AtomicPtr<Session> = AtomicPtr::new(ptr::null_mut());
 static OFF: AtomicBool = AtomicBool::new(false);
-static BEGINNING: AtomicBool = AtomicBool::new(false);
+/// The process in which a thread has set about beginning. A fork can come before our handler is in.
+static BEGINNING_IN: AtomicU32 = AtomicU32::new(0);
 static WATCHES_FORKS: AtomicBool = AtomicBool::new(false);
 
 pub struct Session {
@@ -79,7 +80,8 @@ impl Session {
             if let Some(session) = Self::current() {
                 return Some(session);
             }
-            if !BEGINNING.swap(true, Ordering::SeqCst) {
+            let pid = std::process::id();
+            if BEGINNING_IN.swap(pid, Ordering::SeqCst) != pid {
                 return Self::begin_alone();
             }
             std::thread::yield_now();
@@ -88,10 +90,11 @@ impl Session {
     }
 
     fn begin_alone() -> Option<&'static Self> {
-        if !WATCHES_FORKS.swap(true, Ordering::SeqCst) {
+        if !WATCHES_FORKS.load(Ordering::SeqCst) {
             guard::report_panics_in_one_line();
             // SAFETY: the handler is ours, and we are never unloaded.
             unsafe { libc::pthread_atfork(None, None, Some(after_fork_in_child)) };
+            WATCHES_FORKS.store(true, Ordering::SeqCst);
         }
         let (settings, problems) = Settings::from_environment();
         log::set_level(settings.log_level);
@@ -146,7 +149,7 @@ extern "C" fn after_fork_in_child() {
         OFF.store(true, Ordering::SeqCst);
     }
     CURRENT.store(ptr::null_mut(), Ordering::SeqCst);
-    BEGINNING.store(false, Ordering::SeqCst);
+    BEGINNING_IN.store(0, Ordering::SeqCst);
     anomaly::take_all().for_each(drop);
     tables::after_fork_in_child();
     warplight_stacks::after_fork_in_child();

@@ -9,7 +9,6 @@ use harness::{Launch, Loading, Outcome};
 
 /// As in `agent_cost.c`.
 const REPETITIONS: usize = 1_500_000;
-const PACED_SECONDS: u64 = 3;
 
 fn main() {
     println!("| CPU time, in ns | Best batch | Median batch | Other threads |\n|---|---|---|---|");
@@ -38,10 +37,7 @@ fn main() {
     for (work, millions) in [("launches", 1), ("replays", 1), ("replays", 2)] {
         let rate = millions * 1_000_000;
         let outcome = looping(work).arg(rate.to_string()).run_cleanly();
-        let report = outcome.report("kernel");
-        let recorded: u64 = report.rows.iter().map(|row| row.count).sum();
-        let (reached, dropped) = (figures(&outcome)[0], report.lost.dropped);
-        assert_eq!(recorded + dropped, rate * PACED_SECONDS);
+        let (reached, dropped) = (figures(&outcome)[0], outcome.assert_accounted_for());
         println!("| {work} | {rate} | {reached:.0} | {dropped} |");
     }
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <dirent.h>
+#include <poll.h>
 #include <sys/wait.h>
 
 #include "program.h"
@@ -33,4 +34,16 @@ static inline void meet_test(const char *line) {
   puts(line);
   fflush(stdout);
   for (char byte = 0; byte != '\n' && read(STDIN_FILENO, &byte, 1) == 1;) {}
+}
+
+// Keeps launching under this range, slowly, until the test closes standard input.
+static inline void launch_until_dismissed(const char *range) {
+  do RANGE(range) kernel("tick");
+  while (poll(&(struct pollfd){STDIN_FILENO, POLLIN, 0}, 1, 10) <= 0);
+  sim_synchronize();
+}
+
+static inline void finish_kernels(const char *range, long count) {
+  RANGE(range) REPEAT(count) kernel("work");
+  sim_synchronize();
 }

@@ -54,6 +54,8 @@ typedef struct {
   uint32_t memset_value;
   // A CUresult other than 0 makes the call fail with it, and nothing runs.
   int fails_with;
+  // A CUresult other than 0 makes the work fault on the GPU. It never ends, and the error is sticky.
+  int faults_with;
 } sim_work;
 
 // Queues work, or adds it to the graph that its stream is capturing. Returns a CUresult.

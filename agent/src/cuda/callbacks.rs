@@ -193,8 +193,7 @@ pub unsafe extern "C" fn on_buffer_completed(
 
 /// `None` if the buffer is not a spare.
 fn discard_spare(cuda: &Cuda, start: *mut u8, valid_bytes: usize) -> Option<()> {
-    // In a forked child the lock may be held for good.
-    let session = Session::current()?;
+    // Also when the agent is off: the pool then stays empty, and every buffer is a spare.
     let mut spares = SPARE_BUFFERS.lock();
     let position = spares
         .iter()
@@ -208,8 +207,9 @@ fn discard_spare(cuda: &Cuda, start: *mut u8, valid_bytes: usize) -> Option<()> 
     };
     let operations =
         records.filter(|bytes| matches!(Record::parse(bytes), Some(Record::Operation(_))));
-    session
-        .dropped_operations
-        .fetch_add(operations.count() as u64, Relaxed);
+    if let Some(session) = Session::current() {
+        let dropped = &session.dropped_operations;
+        dropped.fetch_add(operations.count() as u64, Relaxed);
+    }
     Some(())
 }

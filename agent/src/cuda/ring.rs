@@ -3,10 +3,9 @@
 //! The rest of the id is kept as a tag, so an entry that has been overwritten is found missing, and
 //! never wrong. Lookups remove nothing, because all nodes of a graph launch share one id.
 
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use crate::os::memory;
+use crate::os::shared::{self, AtomicU64};
 use crate::probes::ProbeRate;
 use crate::sampling::Sample;
 use crate::tables::contexts::ContextId;
@@ -15,6 +14,8 @@ const INDEX_BITS: u32 = 20;
 const SLOTS_PER_PAGE: u32 = 512;
 /// About as many launches as one thread can make between two flushes.
 const PREPARED_SLOTS: u32 = 1 << 15;
+/// A model can follow only a few, so tests use ids that begin or end a lap.
+const SLOTS: usize = if cfg!(test) { 4 } else { 1 << INDEX_BITS };
 /// The high bits of the id, and a bit that tells an entry from an empty slot.
 const TAG_BITS: u32 = u32::BITS - INDEX_BITS + 1;
 const WANTED_SHIFT: u32 = TAG_BITS;
@@ -35,7 +36,7 @@ pub struct Launch {
 
 impl Ring {
     pub fn new() -> Option<Self> {
-        memory::zeroed(1 << INDEX_BITS).map(Self)
+        shared::zeroed(SLOTS).map(Self)
     }
 
     #[inline]
@@ -85,7 +86,7 @@ impl Ring {
 
     #[inline]
     fn slot(&self, correlation: u32) -> Option<&AtomicU64> {
-        self.0.get(correlation as usize & ((1 << INDEX_BITS) - 1))
+        self.0.get(correlation as usize & (SLOTS - 1))
     }
 }
 
@@ -100,22 +101,50 @@ mod tests {
 
     #[test]
     fn an_entry_is_found_until_overwritten_and_never_confused() {
-        let ring = Ring::new().unwrap();
-        let launch = Launch {
-            context: ContextId((1 << ContextId::BITS) - 1),
-            sample: Sample::unpack((1 << Sample::BITS) - 2),
-            probe_rate: ProbeRate::unpack(77),
+        loom::model(|| {
+            let ring = Ring::new().unwrap();
+            let launch = Launch {
+                context: ContextId((1 << ContextId::BITS) - 1),
+                sample: Sample::unpack((1 << Sample::BITS) - 2),
+                probe_rate: ProbeRate::unpack(77),
+            };
+            for id in [0, 1, u32::MAX] {
+                let a_lap_later = id.wrapping_add(1 << INDEX_BITS);
+                assert_eq!(ring.get(id), None);
+                ring.insert(id, launch);
+                assert_eq!(ring.get(id), Some(Some(launch)));
+                assert_eq!(ring.get(id), Some(Some(launch)));
+                assert_eq!(ring.get(a_lap_later), None);
+                ring.skip(a_lap_later);
+                assert_eq!(ring.get(id), None);
+                assert_eq!(ring.get(a_lap_later), Some(None));
+            }
+        });
+    }
+
+    #[test]
+    fn a_lookup_that_races_with_the_next_lap_finds_its_own_launch_or_none() {
+        let launch_of = |id: u32| Launch {
+            context: ContextId(id >> INDEX_BITS),
+            sample: Sample::CERTAIN,
+            probe_rate: None,
         };
-        for id in [0, 1, u32::MAX] {
-            let a_lap_later = id.wrapping_add(1 << INDEX_BITS);
-            assert_eq!(ring.get(id), None);
-            ring.insert(id, launch);
-            assert_eq!(ring.get(id), Some(Some(launch)));
-            assert_eq!(ring.get(id), Some(Some(launch)));
-            assert_eq!(ring.get(a_lap_later), None);
-            ring.skip(a_lap_later);
-            assert_eq!(ring.get(id), None);
-            assert_eq!(ring.get(a_lap_later), Some(None));
-        }
+        loom::model(move || {
+            let ring = loom::sync::Arc::new(Ring::new().unwrap());
+            // The last lap before the ids wrap, and the first after.
+            let ids = [u32::MAX, (1 << INDEX_BITS) - 1];
+            let launchers = ids.map(|id| {
+                let ring = ring.clone();
+                loom::thread::spawn(move || ring.insert(id, launch_of(id)))
+            });
+            let is_found = |&id: &u32| {
+                let found = ring.get(id);
+                assert!(found.is_none_or(|launch| launch == Some(launch_of(id))));
+                found.is_some()
+            };
+            let _racing = ids.each_ref().map(is_found);
+            launchers.into_iter().for_each(|it| it.join().unwrap());
+            assert_eq!(ids.into_iter().filter(is_found).count(), 1);
+        });
     }
 }

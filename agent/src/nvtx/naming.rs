@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use nvtx_sys::attributes::resource_type;
-use parking_lot::Mutex;
 use warplight_proto::v1::{ObjectKind, ObjectName};
 
+use crate::os::Lock;
 use crate::session::Session;
 use crate::tables::domains::DomainId;
 use crate::{anomaly, cuda};
@@ -16,7 +16,7 @@ const MAX_NAMES: usize = 4096;
 type Key = (ObjectKind, DomainId, u64);
 
 #[derive(Default)]
-pub struct ObjectNames(Mutex<BTreeMap<Key, Entry>>);
+pub struct ObjectNames(Lock<BTreeMap<Key, Entry>>);
 
 struct Entry {
     name: String,

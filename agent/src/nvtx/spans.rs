@@ -4,9 +4,8 @@
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
-use parking_lot::Mutex;
-
 use crate::anomaly;
+use crate::os::Lock;
 use crate::tables::paths::PathId;
 
 /// Past this many the oldest is forgotten, since it has most likely leaked.
@@ -18,7 +17,7 @@ static LAST_ID: AtomicU64 = AtomicU64::new(0);
 #[derive(Default)]
 pub struct OpenSpans {
     /// By rising id.
-    open: Mutex<VecDeque<(u64, PathId)>>,
+    open: Lock<VecDeque<(u64, PathId)>>,
     latest: AtomicU32,
 }
 

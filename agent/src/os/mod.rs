@@ -1,14 +1,18 @@
 //! Safe wrappers for what we ask of the operating system.
 
 pub mod libraries;
+mod lock;
 pub mod memory;
 pub mod process;
+pub mod shared;
 
 use std::ffi::CStr;
 use std::hash::{BuildHasher, RandomState};
 use std::mem::MaybeUninit;
 use std::thread::{Builder, Thread};
 use std::{io, ptr};
+
+pub use lock::Lock;
 
 use crate::guard::guarded;
 
@@ -81,25 +85,32 @@ pub fn leave_shared_descriptors() {
     };
 }
 
-/// Writes without raising SIGPIPE.
+/// Writes without raising a signal, as a closed pipe or a file at its size limit would.
 pub fn write_to_stderr(bytes: &[u8]) {
     with_signals_blocked(|| {
-        // SAFETY: the buffer is readable, and each signal set is initialised before it is read.
-        unsafe {
-            if libc::write(libc::STDERR_FILENO, bytes.as_ptr().cast(), bytes.len()) < 0
-                && io::Error::last_os_error().kind() == io::ErrorKind::BrokenPipe
-            {
-                let mut pipe = MaybeUninit::uninit();
-                libc::sigemptyset(pipe.as_mut_ptr());
-                libc::sigaddset(pipe.as_mut_ptr(), libc::SIGPIPE);
-                let at_once = libc::timespec {
-                    tv_sec: 0,
-                    tv_nsec: 0,
-                };
-                libc::sigtimedwait(pipe.as_ptr(), ptr::null_mut(), &at_once);
+        // SAFETY: the buffer is readable.
+        if unsafe { libc::write(libc::STDERR_FILENO, bytes.as_ptr().cast(), bytes.len()) } < 0 {
+            match io::Error::last_os_error().kind() {
+                io::ErrorKind::BrokenPipe => discard_pending(libc::SIGPIPE),
+                io::ErrorKind::FileTooLarge => discard_pending(libc::SIGXFSZ),
+                _ => {}
             }
         }
     });
+}
+
+fn discard_pending(signal: libc::c_int) {
+    let mut set = MaybeUninit::uninit();
+    let at_once = libc::timespec {
+        tv_sec: 0,
+        tv_nsec: 0,
+    };
+    // SAFETY: the set is initialised before it is read.
+    unsafe {
+        libc::sigemptyset(set.as_mut_ptr());
+        libc::sigaddset(set.as_mut_ptr(), signal);
+        libc::sigtimedwait(set.as_ptr(), ptr::null_mut(), &at_once);
+    }
 }
 
 fn with_signals_blocked<T>(body: impl FnOnce() -> T) -> T {

@@ -8,32 +8,38 @@ mod socket;
 mod writer;
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use warplight_proto::encode_frame;
-use warplight_proto::v1::Frame;
+use warplight_proto::v1::{Frame, Process};
 
-use crate::log;
 use crate::settings::Settings;
+use crate::{log, os};
 use file::FileDestination;
 use socket::SocketDestination;
 use writer::{Loss, Packet, Writer};
+
+pub const FIRST_SEGMENT: u64 = 1;
+const MAX_CLOSE_WAIT: Duration = Duration::from_secs(2);
 
 pub struct Outputs(Vec<Writer>);
 
 impl Outputs {
     /// A destination that cannot be used is reported and left out.
-    pub fn open(settings: &Settings, file_stem: &str) -> Self {
-        let file = settings.output.clone().map(|directory| {
-            Writer::start(FileDestination::new(
-                directory,
-                file_stem.into(),
-                settings.max_output_bytes,
-            ))
+    pub fn open(settings: &Settings, file_stem: &str, process: Process) -> Self {
+        // Written before the program goes on, so that even an instant kill leaves a recording.
+        let description = encode_frame(&Frame {
+            segment: FIRST_SEGMENT,
+            time_ns: os::now_ns(),
+            process: Some(process),
+            ..Frame::default()
         });
-        let socket = settings
-            .collector
-            .clone()
-            .map(|path| Writer::start(SocketDestination::new(path)));
+        let file = settings.output.clone().map(|directory| {
+            let file = FileDestination::new(directory, file_stem.into(), settings.max_output_bytes);
+            Writer::start(file, description.clone())
+        });
+        let socket = settings.collector.clone();
+        let socket = socket.map(|path| Writer::start(SocketDestination::new(path), description));
         Self(
             file.into_iter()
                 .chain(socket)
@@ -74,7 +80,12 @@ impl Outputs {
     /// Waits a bounded time for what is queued to be written.
     pub fn close(mut self) {
         self.0.iter_mut().for_each(Writer::close);
-        self.0.iter().for_each(Writer::wait_until_closed);
+        let deadline = Instant::now() + MAX_CLOSE_WAIT;
+        if !self.0.iter().all(|it| it.wait_until_closed(deadline)) {
+            log::problem(format!(
+                "the disk or the collector did not take the end of the profile within {MAX_CLOSE_WAIT:?}, so that is lost"
+            ));
+        }
         self.report_problems();
     }
 }

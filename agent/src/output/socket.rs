@@ -46,12 +46,16 @@ impl SocketDestination {
 
 impl Destination for SocketDestination {
     /// The collector may start later.
-    fn open(&mut self) -> io::Result<()> {
+    fn open(&mut self, _description: &[u8]) -> io::Result<()> {
         Ok(())
     }
 
-    fn write(&mut self, frame: &[u8], _starts_segment: bool) -> io::Result<()> {
-        let mut stream = self.stream.take().map_or_else(|| self.connect(), Ok)?;
+    fn write(&mut self, frame: &[u8], starts_segment: bool) -> io::Result<()> {
+        let mut stream = match self.stream.take() {
+            Some(stream) => stream,
+            None if starts_segment => self.connect()?,
+            None => return Err(ErrorKind::NotConnected.into()),
+        };
         stream.write_all(frame)?;
         self.stream = Some(stream);
         Ok(())

@@ -7,26 +7,25 @@ use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crossbeam::channel::{self, Receiver, RecvTimeoutError, Sender};
-use parking_lot::Mutex;
 use warplight_proto::encode_frame;
 use warplight_proto::v1::{Frame, Losses};
 
-use crate::os;
+use crate::os::{self, Lock};
 
 const MAX_QUEUED_BYTES: usize = 8 << 20;
 const MAX_QUEUED_FRAMES: usize = 1024;
 /// A destination that takes longer than this to open is assumed to work. The whole wait is spent
 /// when we start within a library's constructor, as no thread can begin until that returns.
 const MAX_OPEN_WAIT: Duration = Duration::from_millis(250);
-const MAX_CLOSE_WAIT: Duration = Duration::from_secs(2);
 
 pub trait Destination: Send + 'static {
-    /// A failure rules the destination out for good.
-    fn open(&mut self) -> io::Result<()>;
+    /// `description` is a frame that names the process. A failure rules the destination out for good.
+    fn open(&mut self, description: &[u8]) -> io::Result<()>;
 
+    /// Only a frame that starts a segment can start a stream.
     fn write(&mut self, frame: &[u8], starts_segment: bool) -> io::Result<()>;
 
     fn wants_new_segment(&self) -> bool {
@@ -62,12 +61,12 @@ pub struct Writer {
 struct Shared {
     queued_bytes: AtomicUsize,
     wants_new_segment: AtomicBool,
-    lost: Mutex<Loss>,
-    problem: Mutex<Option<String>>,
+    lost: Lock<Loss>,
+    problem: Lock<Option<String>>,
 }
 
 impl Writer {
-    pub fn start(mut destination: impl Destination) -> Result<Self, String> {
+    pub fn start(mut destination: impl Destination, description: Vec<u8>) -> Result<Self, String> {
         let (queue, packets) = channel::bounded(MAX_QUEUED_FRAMES);
         let (opened, alive) = channel::bounded(1);
         let shared = Arc::new(Shared::default());
@@ -75,7 +74,7 @@ impl Writer {
         os::spawn("warplight-write", move || {
             os::leave_shared_descriptors();
             let outcome = destination
-                .open()
+                .open(&description)
                 .map_err(|error| destination.explain(&error));
             // Nobody may be waiting any more.
             let _ = opened.send(outcome);
@@ -122,11 +121,13 @@ impl Writer {
         self.queue = None;
     }
 
-    pub fn wait_until_closed(&self) {
-        while !matches!(
-            self.alive.recv_timeout(MAX_CLOSE_WAIT),
-            Err(RecvTimeoutError::Disconnected | RecvTimeoutError::Timeout)
-        ) {}
+    /// Returns whether all that was queued has been dealt with.
+    pub fn wait_until_closed(&self, deadline: Instant) -> bool {
+        loop {
+            if let Err(reason) = self.alive.recv_deadline(deadline) {
+                return reason == RecvTimeoutError::Disconnected;
+            }
+        }
     }
 }
 
@@ -139,16 +140,16 @@ impl Shared {
 }
 
 fn write_all(mut destination: impl Destination, packets: &Receiver<Arc<Packet>>, shared: &Shared) {
-    let (mut broken, mut has_complained) = (false, false);
+    let (mut broken, mut has_complained, mut segment) = (false, false, 0);
     for packet in packets {
+        segment = packet.segment;
         if broken && !packet.starts_segment {
             shared.lose(packet.worth);
         } else {
             let written = destination
                 .write(&packet.bytes, packet.starts_segment)
                 .inspect_err(|_| shared.lose(packet.worth));
-            let outcome =
-                written.and_then(|()| write_losses(&mut destination, packet.segment, shared));
+            let outcome = written.and_then(|()| write_losses(&mut destination, segment, shared));
             broken = outcome.is_err();
             if let Some(error) = outcome
                 .err()
@@ -162,6 +163,8 @@ fn write_all(mut destination: impl Destination, packets: &Receiver<Arc<Packet>>,
             .store(broken || destination.wants_new_segment(), SeqCst);
         shared.queued_bytes.fetch_sub(packet.bytes.len(), SeqCst);
     }
+    // The last frames may have been lost, and their count needs little room.
+    let _ = write_losses(&mut destination, segment, shared);
 }
 
 fn write_losses(

@@ -4,20 +4,19 @@
 //! threads. With a pool, an idle thread holds one chunk and a busy one can have them all.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicU32, AtomicU64};
 
-use crossbeam::queue::ArrayQueue;
+use crate::os::shared::{self, ArrayQueue, AtomicU32, AtomicU64};
 
-use crate::os::memory::{self, Zeroable};
-
-const CHUNKS: u32 = 4096;
-const CHUNK_WORDS: usize = 511;
+// A model has to run out of chunks, and reuse them, within a few steps.
+const CHUNKS: u32 = if cfg!(test) { 2 } else { 4096 };
+const CHUNK_WORDS: usize = if cfg!(test) { 9 } else { 511 };
 const EVENT_WORDS: usize = 4;
 const EXTRA_WORDS_SHIFT: u32 = 48;
 /// The worker is woken each time this many more chunks are in use.
-const WAKE_EVERY_CHUNKS: u32 = CHUNKS / 8;
+const WAKE_EVERY_CHUNKS: u32 = CHUNKS.div_ceil(8);
 
 /// Chunks are numbered from 1, and 0 is none.
+#[cfg_attr(test, derive(Default))]
 struct Chunk {
     len: AtomicU32,
     /// Once this is set, `len` is final.
@@ -26,7 +25,8 @@ struct Chunk {
 }
 
 // SAFETY: only atomics, for which zero is valid.
-unsafe impl Zeroable for Chunk {}
+#[cfg(not(test))]
+unsafe impl crate::os::memory::Zeroable for Chunk {}
 
 pub struct ChunkPool {
     chunks: &'static [Chunk],
@@ -39,7 +39,7 @@ pub struct ChunkPool {
 impl ChunkPool {
     pub fn new() -> Option<Self> {
         Some(Self {
-            chunks: memory::zeroed(CHUNKS as usize)?,
+            chunks: shared::zeroed(CHUNKS as usize)?,
             returned: ArrayQueue::new(CHUNKS as usize),
             ever_used: AtomicU32::new(0),
             in_use: AtomicU32::new(0),
@@ -157,7 +157,7 @@ impl Consumer {
         head: &QueueHead,
         mut each: impl FnMut([u64; EVENT_WORDS], &[u8]),
     ) {
-        if self.chunk == 0 {
+        if self.chunk == 0 && head.0.load(Relaxed) != 0 {
             self.chunk = head.0.swap(0, Acquire);
         }
         for _ in 0..CHUNKS {
@@ -197,44 +197,68 @@ impl Consumer {
 
 #[cfg(test)]
 mod tests {
+    use loom::sync::Arc;
+    use loom::thread;
+
     use super::*;
 
-    #[test]
-    fn events_cross_threads_whole_and_in_order() {
-        const EVENTS: u64 = 300_000;
-        let extras_of = |n: u64| vec![n as u8 | 1; (n % 5 * 8) as usize];
-        let (pool, head) = (ChunkPool::new().unwrap(), QueueHead::default());
-        std::thread::scope(|scope| {
-            scope.spawn(|| {
-                let mut producer = Producer::default();
-                for n in 0..EVENTS {
-                    while !producer.push(&pool, &head, [0, n, !n, n], &extras_of(n), || {}) {}
-                }
-            });
-            let (mut consumer, mut expected) = (Consumer::default(), 0);
-            while expected < EVENTS {
-                consumer.drain(&pool, &head, |event, extras| {
-                    assert_eq!(event[1..], [expected, !expected, expected]);
-                    assert_eq!(extras, extras_of(expected));
-                    expected += 1;
-                });
-            }
-            consumer.close(&pool);
+    fn extras_of(number: u64) -> Vec<u8> {
+        vec![number as u8; number as usize % 2 * 8]
+    }
+
+    /// Returns the numbers for which there was room.
+    fn push_all(pool: &ChunkPool, head: &QueueHead, numbers: &[u64]) -> Vec<u64> {
+        let mut producer = Producer::default();
+        let fits = |&n: &u64| producer.push(pool, head, [0, n, !n, n], &extras_of(n), || {});
+        numbers.iter().copied().filter(fits).collect()
+    }
+
+    fn drain(consumer: &mut Consumer, pool: &ChunkPool, head: &QueueHead) -> Vec<u64> {
+        let mut numbers = Vec::new();
+        consumer.drain(pool, head, |[_, number, rest @ ..], extras| {
+            assert_eq!((rest, extras), ([!number, number], &*extras_of(number)));
+            numbers.push(number);
         });
-        assert_eq!(pool.in_use.load(Relaxed), 0);
+        numbers
     }
 
     #[test]
-    fn a_full_pool_refuses_until_it_is_drained() {
-        let (pool, head) = (ChunkPool::new().unwrap(), QueueHead::default());
-        let mut producer = Producer::default();
-        let mut push = || producer.push(&pool, &head, [0; 4], &[], || {});
-        let accepted = std::iter::repeat_with(&mut push)
-            .take_while(|&fits| fits)
-            .count();
-        let mut drained = 0;
-        Consumer::default().drain(&pool, &head, |_, _| drained += 1);
-        assert_eq!(drained, accepted);
-        assert!(push());
+    fn accepted_events_arrive_whole_and_in_order_while_chunks_are_reused() {
+        static ACCEPTED: std::sync::Mutex<Vec<usize>> = std::sync::Mutex::new(Vec::new());
+        loom::model(|| {
+            let queue = Arc::new((ChunkPool::new().unwrap(), QueueHead::default()));
+            let theirs = Arc::clone(&queue);
+            let worker = thread::spawn(move || {
+                let mut consumer = Consumer::default();
+                (drain(&mut consumer, &theirs.0, &theirs.1), consumer)
+            });
+            let (pool, head) = &*queue;
+            let accepted = push_all(pool, head, &[1, 2, 3, 4, 5]);
+            let (mut seen, mut consumer) = worker.join().unwrap();
+            seen.extend(drain(&mut consumer, pool, head));
+            assert_eq!(seen, accepted);
+            consumer.close(pool);
+            assert_eq!(pool.in_use.load(Relaxed), 0);
+            ACCEPTED.lock().unwrap().push(accepted.len());
+        });
+        // The last event was refused in some orders, and went into a reused chunk in others.
+        let accepted = ACCEPTED.lock().unwrap();
+        assert!(accepted.contains(&4) && accepted.contains(&5));
+    }
+
+    #[test]
+    fn two_threads_never_share_a_chunk() {
+        loom::model(|| {
+            let heads = [QueueHead::default(), QueueHead::default()];
+            let queues = Arc::new((ChunkPool::new().unwrap(), heads));
+            let theirs = Arc::clone(&queues);
+            let other = thread::spawn(move || push_all(&theirs.0, &theirs.1[1], &[11, 13]));
+            let (pool, heads) = &*queues;
+            let accepted = [push_all(pool, &heads[0], &[1, 3]), other.join().unwrap()];
+            assert_eq!(accepted.concat().len(), CHUNKS as usize);
+            for (head, accepted) in heads.iter().zip(accepted) {
+                assert_eq!(drain(&mut Consumer::default(), pool, head), accepted);
+            }
+        });
     }
 }

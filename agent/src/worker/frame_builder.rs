@@ -11,7 +11,7 @@ use warplight_proto::v1::{
 
 use super::identity::Identity;
 use super::segment::{RangeLabel, Segment};
-use crate::output::Outputs;
+use crate::output::{FIRST_SEGMENT, Outputs};
 use crate::session::Session;
 use crate::settings::Mode;
 use crate::tables::contexts::ContextId;
@@ -84,7 +84,7 @@ impl FrameBuilder {
             session,
             outputs,
             segment: Segment::default(),
-            segment_number: 1,
+            segment_number: FIRST_SEGMENT,
             segment_bytes: 0,
             table_bytes_sent: 0,
             rows: Rows::default(),

@@ -29,7 +29,7 @@ impl WorkerHandle {
     pub fn start(&self, session: &'static Session) -> bool {
         let started = self.started.get_or_init(|| {
             let identity = Identity::new(&session.settings);
-            let outputs = Outputs::open(&session.settings, &identity.file_stem());
+            let outputs = Outputs::open(&session.settings, &identity.file_stem(), identity.process());
             let has_output = !outputs.is_empty();
             let thread = os::spawn("warplight", move || super::run(session, outputs, identity));
             let refusal = |error: &_| log::problem(format!("cannot start a thread ({error}), so nothing is recorded; raise the process limit"));
@@ -75,10 +75,12 @@ impl WorkerHandle {
         }
         self.wake();
         let began = Instant::now();
-        while !self.finished.load(SeqCst)
-            && Session::current().is_some()
-            && began.elapsed() < MAX_EXIT_WAIT
-        {
+        while !self.finished.load(SeqCst) && Session::current().is_some() {
+            if began.elapsed() > MAX_EXIT_WAIT {
+                return log::problem(format!(
+                    "CUPTI did not hand over its last records within {MAX_EXIT_WAIT:?}, so the end of the profile is lost"
+                ));
+            }
             std::thread::sleep(Duration::from_micros(500));
         }
     }

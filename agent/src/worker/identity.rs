@@ -52,6 +52,10 @@ impl Identity {
         }
     }
 
+    pub fn process(&self) -> Process {
+        self.process.clone()
+    }
+
     pub fn file_stem(&self) -> String {
         let Process {
             host,
@@ -90,6 +94,6 @@ impl Identity {
 
     /// The message, if it has changed or is wanted anyway.
     pub fn take(&mut self, anyway: bool) -> Option<Process> {
-        (std::mem::take(&mut self.changed) || anyway).then(|| self.process.clone())
+        (std::mem::take(&mut self.changed) || anyway).then(|| self.process())
     }
 }

@@ -135,6 +135,10 @@ impl Worker {
                 .dropped_operations
                 .fetch_add(dropped as u64, Relaxed);
         }
+        self.drain();
+    }
+
+    fn drain(&mut self) {
         // Calls go first, so that a reader meets a launch before its work.
         self.timeline.drain(self.session, &mut self.frames);
         if let Some(cuda) = cuda::get() {
@@ -167,6 +171,9 @@ impl Worker {
     fn finish(mut self) {
         // After a panic, or without a launch, CUPTI is best left alone.
         if Session::current().is_some() {
+            // What we have goes out first, in case the flush never returns.
+            self.drain();
+            self.frames.send();
             self.collect(Flush::Forced);
         }
         if let Some(cuda) = self.cuda().filter(|it| it.subscription.may_pause()) {

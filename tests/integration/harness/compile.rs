@@ -114,7 +114,9 @@ fn build_program(cuda: Cuda, output: &str, name: &str, libraries: &[PathBuf]) ->
 fn build_library(cuda: Cuda, output: &str, sources: &[PathBuf]) -> PathBuf {
     let soname = output.rsplit('/').next().unwrap();
     build(cuda, output, |compiler| {
-        compiler.args(["-shared", "-fPIC", "-fvisibility=hidden", "-Wl,-z,defs"]);
+        compiler.args(["-shared", "-fPIC", "-fvisibility=hidden"]);
+        // NVIDIA's libraries do not call themselves through a preloaded stand-in either.
+        compiler.args(["-Wl,-z,defs", "-Wl,-Bsymbolic"]);
         compiler.arg(format!("-Wl,-soname,{soname}")).args(sources);
     })
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
+use std::io::Write;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -14,6 +15,7 @@ use tempfile::TempDir;
 
 use super::compile::{self, Cuda};
 use super::outcome::{Outcome, RECORDING, TRUTH};
+use super::stream;
 
 /// Long enough for a busy machine: it only turns a hang into a failure.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -58,6 +60,7 @@ pub struct Launch {
     cuda: Cuda,
     loading: Loading,
     record_options: Vec<OsString>,
+    patience: Duration,
     /// Applied last. `None` unsets a variable.
     overrides: BTreeMap<String, Option<OsString>>,
 }
@@ -74,6 +77,7 @@ impl Launch {
             cuda: Cuda::V13_0,
             loading: Loading::Injection,
             record_options: Vec::new(),
+            patience: PATIENCE,
             overrides: BTreeMap::new(),
         }
     }
@@ -89,6 +93,11 @@ impl Launch {
 
     pub fn loading(self, loading: Loading) -> Self {
         Self { loading, ..self }
+    }
+
+    /// How long to wait before taking the program to have hung.
+    pub fn patience(self, patience: Duration) -> Self {
+        Self { patience, ..self }
     }
 
     /// Runs under `warplight record` with this among its options.
@@ -143,7 +152,11 @@ impl Launch {
             .process_group(0)
             .spawn()
             .unwrap();
-        Running { child, folder }
+        Running {
+            child,
+            folder,
+            patience: self.patience,
+        }
     }
 
     fn command(&self, folder: &Path) -> Command {
@@ -186,6 +199,7 @@ impl Launch {
 pub struct Running {
     pub child: Child,
     folder: TempDir,
+    patience: Duration,
 }
 
 impl Running {
@@ -202,7 +216,7 @@ impl Running {
     /// Waits for the condition, and ends the program and the test if it never comes.
     #[track_caller]
     pub fn wait_until(&mut self, mut condition: impl FnMut(&mut Self) -> bool) {
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + self.patience;
         while !condition(self) {
             if Instant::now() > deadline {
                 self.signal(libc::SIGKILL);
@@ -210,6 +224,28 @@ impl Running {
             }
             thread::sleep(Duration::from_millis(2));
         }
+    }
+
+    /// Waits for a line from `meet_test` in the program.
+    #[track_caller]
+    pub fn wait_for_line(&mut self, line: &str) {
+        self.wait_until(|running| running.printed("stdout").lines().any(|it| it == line));
+    }
+
+    /// Lets the program go on from `meet_test`.
+    pub fn answer(&mut self) {
+        writeln!(self.child.stdin.as_mut().unwrap()).unwrap();
+    }
+
+    /// Waits until the recording holds this many operations under the range path.
+    #[track_caller]
+    pub fn wait_for_operations(&mut self, path: &str, count: usize) {
+        self.wait_until(|running| {
+            thread::sleep(Duration::from_millis(50));
+            let streams = stream::read_all(&running.recording());
+            let operations = streams.iter().flat_map(|stream| &stream.operations);
+            operations.filter(|it| it.owner.path == path).count() >= count
+        });
     }
 
     /// Signals the program and its children.

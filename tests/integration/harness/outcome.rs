@@ -29,6 +29,18 @@ pub struct Report {
     pub rows: Vec<Row>,
     pub estimated: bool,
     pub lost: Lost,
+    pub unfinished: Unfinished,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Unfinished {
+    pub launches: Vec<UnfinishedLaunches>,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct UnfinishedLaunches {
+    pub range: Vec<String>,
+    pub count: u64,
 }
 
 #[derive(Debug, Deserialize)]
@@ -115,6 +127,16 @@ impl Outcome {
             *total_ns += fields[1].parse::<u64>().unwrap();
         }
         truth
+    }
+
+    /// Every operation that ran is in the report or counted as dropped. Returns how many are dropped.
+    #[track_caller]
+    pub fn assert_accounted_for(&self) -> u64 {
+        let report = self.report("kernel");
+        let recorded: u64 = report.rows.iter().map(|row| row.count).sum();
+        let ran: u64 = self.truth().values().map(|(count, _)| count).sum();
+        assert_eq!(recorded + report.lost.dropped, ran, "{report:?}");
+        report.lost.dropped
     }
 
     /// The report has every operation that ran, to the nanosecond, and nothing is lost.

@@ -17,7 +17,7 @@ static bool is_enabled(CUpti_ActivityKind kind) {
 
 static bool is_multiple(uint64_t number, uint64_t period) { return period && number % period == 0; }
 
-static _Noreturn void hang(void) {
+_Noreturn void hang(void) {
   for (;;) pause();
 }
 
@@ -68,6 +68,10 @@ void on_devices_ready(void) {
     describe_device(&fresh, device);
     store_record(&fresh, 0);
   }
+}
+
+void disable_all_kinds(void) {
+  for (int kind = 0; kind < CUPTI_ACTIVITY_KIND_COUNT; kind++) enabled[kind] = false;
 }
 
 static CUptiResult set_enabled(CUpti_ActivityKind kind, bool on) {

@@ -14,6 +14,7 @@ __attribute__((constructor)) static void read_settings(void) {
       .zero_time_every = setting("SIM_ZERO_TIME_EVERY", 0),
       .silent_after = setting("SIM_SILENT_AFTER", UINT64_MAX),
       .pool_records = setting("SIM_POOL_RECORDS", 1000),
+      .forced_flush_hangs = setting("SIM_FORCED_FLUSH_HANGS", 0),
       .null_pointers = setting("SIM_NULL_POINTERS", 0),
   };
   next_correlation_id = (uint32_t)setting("SIM_FIRST_CORRELATION_ID", 1);

@@ -6,7 +6,10 @@
 #include "state.h"
 
 #define SHUFFLE_REACH 8
+#define CLOCK_READING_NS 10000
 #define POLL_NS 2000000
+
+uint64_t (*_Atomic client_clock)(void);
 
 static _Atomic CUpti_BuffersCallbackCompleteFunc complete_buffer;
 static _Atomic pid_t registered_in;
@@ -48,12 +51,26 @@ static void zero_unfinished(buffer *done) {
   }
 }
 
+// The client's clock is taken to run at the rate of ours.
+static void convert_times(buffer *done) {
+  uint64_t (*clock)(void) = client_clock;
+  if (!clock) return;
+  uint64_t before, offset;
+  do before = now_ns(), offset = clock() - before;
+  while (now_ns() - before > CLOCK_READING_NS);
+  FOR_EACH_RECORD(held, done) {
+    uint64_t *times = record_times(held);
+    if (times && times[0]) times[0] += offset, times[1] += offset;
+  }
+}
+
 static void deliver(bool open_too, bool (*wanted)(const buffer *, uint64_t)) {
   pthread_mutex_lock(&delivering);
   flush_forbidden = true;
   for (buffer *done = take_buffers(open_too, wanted), *next; done; done = next) {
     next = done->next;
     zero_unfinished(done);
+    convert_times(done);
     shuffle(done);
     complete_buffer(NULL, 0, done->data, done->size, done->used);
     free(done);
@@ -116,10 +133,17 @@ CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc requ
   return CUPTI_SUCCESS;
 }
 
+void forget_buffer_callbacks(void) {
+  request_buffer = NULL;
+  complete_buffer = NULL;
+}
+
 CUptiResult cuptiActivityFlushAll(uint32_t flags) {
   if (!complete_buffer) return CUPTI_ERROR_INVALID_OPERATION;
   require(!flush_forbidden, "nobody flushes from a buffer or resource callback");
   require(registered_in == getpid(), "nobody flushes in a forked child");
-  deliver(true, flags & CUPTI_ACTIVITY_FLAG_FLUSH_FORCED ? is_held : is_complete);
+  bool forced = flags & CUPTI_ACTIVITY_FLAG_FLUSH_FORCED;
+  if (forced && options.forced_flush_hangs) hang();
+  deliver(true, forced ? is_held : is_complete);
   return CUPTI_SUCCESS;
 }

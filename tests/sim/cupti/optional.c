@@ -11,7 +11,22 @@ CUptiResult cuptiGetVersion(uint32_t *version) {
 
 CUptiResult cuptiGetTimestamp(uint64_t *timestamp) {
   if (!timestamp) return CUPTI_ERROR_INVALID_PARAMETER;
-  *timestamp = now_ns();
+  *timestamp = client_clock ? client_clock() : now_ns();
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityRegisterTimestampCallback(CUpti_TimestampCallbackFunc clock) {
+  client_clock = clock;
+  return CUPTI_SUCCESS;
+}
+
+// Whoever calls it, every client loses all that it had set up.
+CUptiResult cuptiFinalize(void) {
+  end_subscription();
+  disable_all_kinds();
+  cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+  forget_buffer_callbacks();
+  client_clock = NULL;
   return CUPTI_SUCCESS;
 }
 

@@ -54,7 +54,7 @@ typedef struct buffer {
 // attach.c
 typedef struct {
   uint64_t seed, late_ns, traced_launch_ns, drop_every, zero_time_every, silent_after, pool_records;
-  bool null_pointers;
+  bool null_pointers, forced_flush_hangs;
 } settings;
 extern settings options;
 // Whether a driver is loaded. If so, its calls come to this library from now on.
@@ -74,6 +74,7 @@ void on_resource(uint32_t callback_id, const sim_resource *resource);
 // subscriber.c
 bool callback_enabled(CUpti_CallbackDomain domain, uint32_t id);
 void call_subscriber(CUpti_CallbackDomain domain, uint32_t id, const void *data);
+void end_subscription(void);
 size_t callback_count(CUpti_CallbackDomain domain);
 
 // activity.c
@@ -81,6 +82,8 @@ extern _Atomic size_t dropped_records;
 void on_operation(const sim_call *call, const sim_operation *operation);
 void on_replayed(const sim_graph *executable, uint64_t end);
 void on_devices_ready(void);
+void disable_all_kinds(void);
+_Noreturn void hang(void);
 // Does not return if CUPTI has deadlocked.
 void before_driver_work(const sim_call *call);
 
@@ -107,5 +110,8 @@ buffer *take_buffers(bool open_too, bool (*wanted)(const buffer *, uint64_t now)
 void visit_held_buffers(void (*visit)(buffer *, const void *), const void *argument);
 
 // delivery.c
+// The clock that a client wants its times by, or null.
+extern uint64_t (*_Atomic client_clock)(void);
+void forget_buffer_callbacks(void);
 uint64_t random_below(uint64_t bound);
 void wake_delivery_thread(void);

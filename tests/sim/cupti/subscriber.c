@@ -53,6 +53,8 @@ CUptiResult cuptiSubscribe(CUpti_SubscriberHandle *out, CUpti_CallbackFunc funct
   return CUPTI_SUCCESS;
 }
 
+void end_subscription(void) { current = NULL; }
+
 CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle subscriber) {
   bool held = subscriber && atomic_compare_exchange_strong(&current, &subscriber, NULL);
   return held ? CUPTI_SUCCESS : CUPTI_ERROR_INVALID_PARAMETER;

@@ -35,6 +35,8 @@ void announce(uint32_t callback_id, sim_resource resource);
 const sim_entry *entry_for(sim_route route, sim_kind kind);
 
 // gpu.c
+// What every launch fails with, once work has faulted.
+extern _Atomic int sticky_error;
 stream_state *stream_of(sim_route route);
 int64_t next_grid_id(void);
 // Gives the operation its times on the stream, no earlier than `ready`, and shows it to the tracer.

@@ -3,6 +3,8 @@
 
 #include "driver.h"
 
+_Atomic int sticky_error;
+
 static stream_state streams[SIM_DEVICES][SIM_STREAMS];
 static _Atomic int64_t grids_launched;
 static bool virtual_time;
@@ -47,13 +49,14 @@ void execute(const sim_call *call, sim_route route, uint64_t ready, sim_operatio
   operation->start = virtual_time ? ready : reserve(stream_of(route), ready, ns);
   operation->end = after(operation->start, ns);
   operation->known_at = virtual_time && ns != SIM_FOREVER ? 0 : operation->end;
+  if (operation->work->faults_with) sticky_error = operation->work->faults_with;
   count_in_truth(operation->work);
   if (call->traced) attached_tracer()->operation(call, operation);
 }
 
 static void wait_for(const stream_state *stream) {
   uint64_t idle_at = stream->busy_until;
-  if (idle_at == 0 || idle_at <= now_ns()) return;
+  if (sticky_error || idle_at == 0 || idle_at <= now_ns()) return;
   struct timespec until = as_timespec(idle_at);
   while (clock_nanosleep(CLOCK_REALTIME, TIMER_ABSTIME, &until, NULL) == EINTR) {}
 }

@@ -46,8 +46,8 @@ int sim_submit(const sim_work *given) {
   enter(&call, entry, work.route.device, &parameters);
 
   sim_graph *capture = stream_of(work.route)->capture;
-  if (work.fails_with)
-    call.result = work.fails_with;
+  if (sticky_error || work.fails_with)
+    call.result = sticky_error ? sticky_error : work.fails_with;
   else if (capture)
     append_node(capture, &work);
   else

@@ -48,6 +48,7 @@ static tally *tally_named(const char *name) {
 sim_work retain_work(const sim_work *work) {
   sim_work retained = *work;
   retained.name = tally_named(name_of(work))->name;
+  if (retained.faults_with) retained.ns = SIM_FOREVER;
   if (!retained.grid) retained.grid = 1;
   if (!retained.block) retained.block = 32;
   return retained;
