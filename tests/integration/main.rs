@@ -7,6 +7,7 @@ mod export;
 mod export_nsys_sqlite;
 mod filter;
 mod formats;
+mod fuzz;
 pub mod harness;
 mod idle;
 mod layouts;

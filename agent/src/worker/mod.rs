@@ -135,10 +135,10 @@ impl Worker {
                 .dropped_operations
                 .fetch_add(dropped as u64, Relaxed);
         }
-        self.drain();
+        self.drain(flush);
     }
 
-    fn drain(&mut self) {
+    fn drain(&mut self, flush: Flush) {
         // Calls go first, so that a reader meets a launch before its work.
         self.timeline.drain(self.session, &mut self.frames);
         if let Some(cuda) = cuda::get() {
@@ -172,7 +172,7 @@ impl Worker {
         // After a panic, or without a launch, CUPTI is best left alone.
         if Session::current().is_some() {
             // What we have goes out first, in case the flush never returns.
-            self.drain();
+            self.drain(Flush::Finished);
             self.frames.send();
             self.collect(Flush::Forced);
         }

@@ -56,7 +56,7 @@ pub fn fields<'a>(
                 }
             }
             element if field.count == Count::One => each(field, scalar(element, data)),
-            element => each(field, Value::Text(list(element, data).as_bytes())),
+            element => each(field, terminated(list(element, data).as_bytes())),
         }
     }
     Some(())

@@ -1,6 +1,8 @@
 //! NVTX's payload extension. NCCL needs it: it closes some of its ranges only through here.
 
 mod decode;
+#[cfg(test)]
+mod fuzz;
 mod register;
 mod schema;
 

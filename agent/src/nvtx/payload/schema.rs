@@ -10,7 +10,10 @@ pub const MAX_PAYLOAD_BYTES: usize = 1 << 20;
 /// `NVTX_TYPE_PAYLOAD_SCHEMA_REFERENCED`.
 const REFERENCED_DATA: u64 = 1022;
 
-pub static TABLE: Interner<Registered> = Interner::new(2048);
+/// The fuzzer registers several for each case.
+const CAPACITY: u32 = if cfg!(test) { 1 << 20 } else { 2048 };
+
+pub static TABLE: Interner<Registered> = Interner::new(CAPACITY);
 
 pub struct Registered {
     pub domain: DomainId,
