@@ -75,6 +75,18 @@ static void with_stalled(const char *thread, long kernels) {
 static void disk_stalls(void) { with_stalled(WRITER, 800000); }
 static void worker_stalls(void) { with_stalled(WORKER, 600000); }
 
+// Ends once the memory that the stall took has been given back.
+static void after_a_burst(void) {
+  finish_kernels("early", 10);
+  long before = resident_kib();
+  stalled = WORKER;
+  launch_until_struck();
+  flood(300000);
+  long taken = resident_kib() - before;
+  stalled = NULL;
+  while (resident_kib() - before > taken / 3) usleep(100000);
+}
+
 static void disk_stalls_for_good(void) {
   sim_init();
   stalled = WRITER;
@@ -94,4 +106,4 @@ static void hook_panics(void) { with_panic(PROGRAM); }
 
 SCENARIOS({"disk-fills", disk_fills}, {"disk-starts-full", disk_starts_full}, {"disk-stalls", disk_stalls},
           {"disk-stalls-for-good", disk_stalls_for_good}, {"worker-stalls", worker_stalls},
-          {"worker-panics", worker_panics}, {"hook-panics", hook_panics})
+          {"burst", after_a_burst}, {"worker-panics", worker_panics}, {"hook-panics", hook_panics})

@@ -5,11 +5,11 @@
 
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use crossbeam::queue::ArrayQueue;
 
-use crate::os::memory;
+use crate::os::{FreeList, Taken, memory};
 
 /// Bytes in a buffer, and how many there are. Only those that get used take memory.
 const CLASSES: [(usize, u32); 4] = [
@@ -35,9 +35,7 @@ struct Class {
     buffer_bytes: usize,
     /// For each buffer, the serial number of its request while CUPTI holds it, and otherwise 0.
     held: &'static [AtomicU64],
-    returned: ArrayQueue<u32>,
-    ever_used: AtomicU32,
-    in_use: AtomicU32,
+    free: FreeList,
 }
 
 struct Completed {
@@ -59,9 +57,7 @@ impl Buffers {
                     as usize,
                 buffer_bytes,
                 held: memory::zeroed(count as usize)?,
-                returned: ArrayQueue::new(count as usize),
-                ever_used: AtomicU32::new(0),
-                in_use: AtomicU32::new(0),
+                free: FreeList::new(count),
             })
         };
         Some(Self {
@@ -81,15 +77,20 @@ impl Buffers {
     /// `None` when all are in use.
     pub fn grant(&self) -> Option<Grant> {
         let preferred = self.classes.iter().skip(self.preferred_class.load(Relaxed));
-        let quiet = preferred.filter(|class| class.in_use.load(Relaxed) < BUSY_CLASS);
-        let (class, index) = quiet
+        let quiet = preferred.filter(|class| class.free.in_use() < BUSY_CLASS);
+        let (
+            class,
+            Taken {
+                block: index,
+                in_use,
+            },
+        ) = quiet
             .chain(self.classes.iter().rev())
-            .find_map(|class| Some((class, class.take()?)))?;
+            .find_map(|class| Some((class, class.free.take()?)))?;
         class
             .held
             .get(index as usize)?
             .store(self.serial.fetch_add(1, SeqCst) + 1, SeqCst);
-        let in_use = class.in_use.fetch_add(1, Relaxed) + 1;
         let start = (class.start + index as usize * class.buffer_bytes) as *mut u8;
         // Another profiler may have told CUPTI that buffers come zeroed.
         if crate::guest::has_visited() {
@@ -136,9 +137,19 @@ impl Buffers {
             // SAFETY: the bytes are within one of our buffers, which CUPTI has given back.
             each(unsafe { std::slice::from_raw_parts(address as *const u8, valid_bytes) });
             if let Some((class, index)) = self.locate(address) {
-                class.in_use.fetch_sub(1, Relaxed);
-                let _ = class.returned.push(index);
+                class.free.give_back(index);
             }
+        }
+    }
+
+    /// Gives up the memory of the buffers that were not needed since the last call.
+    pub fn trim(&self) {
+        for class in &self.classes {
+            let bytes = class.buffer_bytes;
+            // SAFETY: the buffer is free, so neither CUPTI nor the worker has it.
+            let release =
+                |index| unsafe { memory::release(class.start + index as usize * bytes, bytes) };
+            class.free.trim(release);
         }
     }
 
@@ -150,12 +161,10 @@ impl Buffers {
 
     /// The serial number of the buffer that CUPTI has held the longest.
     pub fn oldest_held(&self) -> Option<u64> {
-        let used = self.classes.iter().flat_map(|class| {
-            class
-                .held
-                .iter()
-                .take(class.ever_used.load(SeqCst) as usize)
-        });
+        let used = self
+            .classes
+            .iter()
+            .flat_map(|class| class.held.iter().take(class.free.ever_used() as usize));
         used.map(|held| held.load(SeqCst))
             .filter(|&serial| serial != 0)
             .min()
@@ -166,14 +175,5 @@ impl Buffers {
             let index = address.checked_sub(class.start)? / class.buffer_bytes;
             (index < class.held.len()).then_some((class, index as u32))
         })
-    }
-}
-
-impl Class {
-    fn take(&self) -> Option<u32> {
-        let grow = |used| ((used as usize) < self.held.len()).then_some(used + 1);
-        self.returned
-            .pop()
-            .or_else(|| self.ever_used.fetch_update(SeqCst, SeqCst, grow).ok())
     }
 }

@@ -35,3 +35,17 @@ pub fn reserve(bytes: usize) -> Option<NonNull<u8>> {
     unsafe { libc::madvise(start, bytes, libc::MADV_NOHUGEPAGE) };
     NonNull::new(start.cast())
 }
+
+/// Gives pages back to the kernel. They read as zeros afterwards.
+///
+/// # Safety
+/// The range is within what [`reserve`] gave, and nothing else uses it.
+pub unsafe fn release(start: usize, bytes: usize) {
+    // SAFETY: sysconf has no preconditions.
+    let page = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
+    // The kernel would round a smaller block up, over its neighbours.
+    if start.is_multiple_of(page) && bytes.is_multiple_of(page) {
+        // SAFETY: as the caller promised.
+        unsafe { libc::madvise(start as *mut libc::c_void, bytes, libc::MADV_DONTNEED) };
+    }
+}

@@ -1,5 +1,6 @@
 //! Safe wrappers for what we ask of the operating system.
 
+mod free_list;
 pub mod libraries;
 mod lock;
 pub mod memory;
@@ -12,6 +13,7 @@ use std::mem::MaybeUninit;
 use std::thread::{Builder, Thread};
 use std::{io, ptr};
 
+pub use free_list::{FreeList, Taken};
 pub use lock::Lock;
 
 use crate::guard::guarded;

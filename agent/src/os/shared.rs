@@ -39,6 +39,10 @@ mod models {
             Ok(())
         }
 
+        pub fn len(&self) -> usize {
+            self.0.lock().unwrap().len()
+        }
+
         pub fn pop(&self) -> Option<T> {
             self.0.lock().unwrap().pop_front()
         }

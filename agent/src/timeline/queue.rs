@@ -5,7 +5,8 @@
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use crate::os::shared::{self, ArrayQueue, AtomicU32, AtomicU64};
+use crate::os::shared::{self, AtomicU32, AtomicU64};
+use crate::os::{FreeList, Taken, memory};
 
 // A model has to run out of chunks, and reuse them, within a few steps.
 const CHUNKS: u32 = if cfg!(test) { 2 } else { 4096 };
@@ -26,23 +27,18 @@ struct Chunk {
 
 // SAFETY: only atomics, for which zero is valid.
 #[cfg(not(test))]
-unsafe impl crate::os::memory::Zeroable for Chunk {}
+unsafe impl memory::Zeroable for Chunk {}
 
 pub struct ChunkPool {
     chunks: &'static [Chunk],
-    returned: ArrayQueue<u32>,
-    /// Chunks past this many have never been touched, and cost no memory.
-    ever_used: AtomicU32,
-    in_use: AtomicU32,
+    free: FreeList,
 }
 
 impl ChunkPool {
     pub fn new() -> Option<Self> {
         Some(Self {
             chunks: shared::zeroed(CHUNKS as usize)?,
-            returned: ArrayQueue::new(CHUNKS as usize),
-            ever_used: AtomicU32::new(0),
-            in_use: AtomicU32::new(0),
+            free: FreeList::new(CHUNKS),
         })
     }
 
@@ -50,19 +46,23 @@ impl ChunkPool {
         self.chunks.get((number as usize).checked_sub(1)?)
     }
 
-    fn take(&self) -> Option<u32> {
-        let grow = |used| (used < CHUNKS).then_some(used + 1);
-        let fresh = || Some(self.ever_used.fetch_update(Relaxed, Relaxed, grow).ok()? + 1);
-        self.returned.pop().or_else(fresh)
+    /// Gives up the memory of the chunks that were not needed since the last call.
+    pub fn trim(&self) {
+        let start = self.chunks.as_ptr().addr();
+        // SAFETY: the chunk is free, and a free chunk's header is zeros already.
+        self.free.trim(|block| unsafe {
+            memory::release(
+                start + block as usize * size_of::<Chunk>(),
+                size_of::<Chunk>(),
+            )
+        });
     }
 
     fn give_back(&self, number: u32) {
         if let Some(chunk) = self.get(number) {
             chunk.len.store(0, Relaxed);
             chunk.next.store(0, Relaxed);
-            self.in_use.fetch_sub(1, Relaxed);
-            // It has room for every chunk.
-            let _ = self.returned.push(number);
+            self.free.give_back(number - 1);
         }
     }
 }
@@ -125,8 +125,8 @@ impl Producer {
         head: &QueueHead,
         wake: impl FnOnce(),
     ) -> Option<&'static Chunk> {
-        let number = pool.take()?;
-        let in_use = pool.in_use.fetch_add(1, Relaxed) + 1;
+        let Taken { block, in_use } = pool.free.take()?;
+        let number = block + 1;
         self.chunk
             .map_or(&head.0, |chunk| &chunk.next)
             .store(number, Release);
@@ -238,7 +238,7 @@ mod tests {
             seen.extend(drain(&mut consumer, pool, head));
             assert_eq!(seen, accepted);
             consumer.close(pool);
-            assert_eq!(pool.in_use.load(Relaxed), 0);
+            assert_eq!(pool.free.in_use(), 0);
             ACCEPTED.lock().unwrap().push(accepted.len());
         });
         // The last event was refused in some orders, and went into a reused chunk in others.

@@ -30,6 +30,7 @@ const TICK: Duration = Duration::from_millis(100);
 /// While a window waits to close, we look again after this long, and then ever less often.
 const FIRST_PAUSE_RETRY: Duration = Duration::from_micros(200);
 const FRAME_PERIOD: Duration = Duration::from_millis(400);
+const TRIM_PERIOD: Duration = Duration::from_secs(2);
 
 struct Worker {
     session: &'static Session,
@@ -39,6 +40,7 @@ struct Worker {
     steering: Steering,
     last_frame: Instant,
     last_flush: Instant,
+    last_trim: Instant,
     /// The buffer that CUPTI has held the longest, and since when it has been that.
     oldest_buffer: Option<(u64, Instant)>,
 }
@@ -52,6 +54,7 @@ fn run(session: &'static Session, outputs: Outputs, identity: identity::Identity
         steering: Steering::new(),
         last_frame: Instant::now(),
         last_flush: Instant::now(),
+        last_trim: Instant::now(),
         oldest_buffer: None,
     };
     let mut pause_retry = FIRST_PAUSE_RETRY;
@@ -116,6 +119,11 @@ impl Worker {
         if self.last_frame.elapsed() >= FRAME_PERIOD {
             self.last_frame = Instant::now();
             self.frames.send();
+        }
+        if self.last_trim.elapsed() >= TRIM_PERIOD {
+            self.last_trim = Instant::now();
+            self.session.chunks.trim();
+            cuda::get().inspect(|cuda| cuda.buffers.trim());
         }
     }
 

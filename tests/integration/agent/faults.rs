@@ -74,6 +74,11 @@ fn an_exhausted_buffer_pool_costs_counted_drops_on_old_and_new_cupti() {
 }
 
 #[test]
+fn the_memory_that_a_burst_took_is_given_back() {
+    assert!(fault("burst").run_cleanly().assert_accounted_for() > 0);
+}
+
+#[test]
 fn a_panic_turns_off_the_agent_and_nothing_else() {
     for (name, cuda) in [("worker-panics", Cuda::V11_8), ("hook-panics", Cuda::V13_0)] {
         let mut running = fault(name).cuda(cuda).start();
