@@ -175,7 +175,7 @@ fn nsys_exports() {
 }
 
 fn change_json(random: &mut Rng, value: &mut Value) {
-    if random.u8(..60) == 0 {
+    if random.u8(..if value.is_number() { 100 } else { 255 }) == 0 {
         let edge = json!(pick(random, &EDGES));
         let others = [
             json!(null),
