@@ -1,6 +1,7 @@
 //! A collector's Unix socket. It carries what a file would, and starts afresh on each connection.
 
 use std::io::{self, ErrorKind, Write};
+use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -51,6 +52,7 @@ impl Destination for SocketDestination {
     }
 
     fn write(&mut self, frame: &[u8], starts_segment: bool) -> io::Result<()> {
+        self.stream.take_if(|it| starts_segment && has_hung_up(it));
         let mut stream = match self.stream.take() {
             Some(stream) => stream,
             None if starts_segment => self.connect()?,
@@ -61,10 +63,25 @@ impl Destination for SocketDestination {
         Ok(())
     }
 
+    /// An idle process would otherwise learn of a restart only by losing its next frame.
+    fn wants_new_segment(&self) -> bool {
+        self.stream.as_ref().is_some_and(has_hung_up)
+    }
+
     fn explain(&self, error: &io::Error) -> String {
         format!(
             "cannot reach the collector at {}: {error}; start one there, and the agent will connect to it",
             self.path.display()
         )
     }
+}
+
+fn has_hung_up(stream: &UnixStream) -> bool {
+    let mut entry = libc::pollfd {
+        fd: stream.as_raw_fd(),
+        events: 0,
+        revents: 0,
+    };
+    // SAFETY: the pointer is to one valid entry. A hang-up is reported without being asked for.
+    unsafe { libc::poll(&mut entry, 1, 0) > 0 }
 }

@@ -20,6 +20,7 @@ const MAX_QUEUED_FRAMES: usize = 1024;
 /// A destination that takes longer than this to open is assumed to work. The whole wait is spent
 /// when we start within a library's constructor, as no thread can begin until that returns.
 const MAX_OPEN_WAIT: Duration = Duration::from_millis(250);
+const IDLE_CHECK_PERIOD: Duration = Duration::from_secs(1);
 
 pub trait Destination: Send + 'static {
     /// `description` is a frame that names the process. A failure rules the destination out for good.
@@ -141,7 +142,16 @@ impl Shared {
 
 fn write_all(mut destination: impl Destination, packets: &Receiver<Arc<Packet>>, shared: &Shared) {
     let (mut broken, mut has_complained, mut segment) = (false, false, 0);
-    for packet in packets {
+    loop {
+        let packet = match packets.recv_timeout(IDLE_CHECK_PERIOD) {
+            Ok(packet) => packet,
+            Err(RecvTimeoutError::Disconnected) => break,
+            Err(RecvTimeoutError::Timeout) => {
+                let wanted = destination.wants_new_segment();
+                shared.wants_new_segment.fetch_or(wanted, SeqCst);
+                continue;
+            }
+        };
         segment = packet.segment;
         if broken && !packet.starts_segment {
             shared.lose(packet.worth);

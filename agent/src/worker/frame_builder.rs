@@ -279,7 +279,8 @@ impl FrameBuilder {
             ending: ending.into(),
             ..Frame::default()
         };
-        if frame != Frame::default() {
+        // Even an idle process begins the segment: that frame is what reconnects to a collector.
+        if frame != Frame::default() || (starts_segment && self.segment_number > 0) {
             if starts_segment {
                 frame.process = self.identity.take(true);
                 frame.names = session.object_names.take(true);
