@@ -3,6 +3,7 @@
 use cupti_sys::record;
 use warplight_proto::v1::{self, Device, Process};
 
+use super::labels;
 use crate::cuda::Subscription;
 use crate::os;
 use crate::settings::{self, Mode, Settings};
@@ -44,6 +45,7 @@ impl Identity {
             rank: RANK_VARIABLES
                 .into_iter()
                 .find_map(|name| settings::text(name)?.parse().ok()),
+            labels: labels::find(),
             ..Process::default()
         };
         Self {

@@ -5,6 +5,7 @@ mod handle;
 mod health;
 mod identity;
 mod join;
+mod labels;
 mod replays;
 mod segment;
 mod steering;
