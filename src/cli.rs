@@ -25,6 +25,10 @@ enum Command {
     Export(crate::export::Args),
     /// Show what changed between two profiles; exit 1 if a kernel did
     Compare(crate::compare::Args),
+    /// Take this machine's agents' streams, keep them, and feed Pyroscope, Parca or OTLP
+    Collect(Box<crate::collect::Args>),
+    /// Watch a collector's processes, ranges and kernels
+    Top(crate::top::Args),
     /// Check that this machine can be profiled, and explain an empty profile
     Doctor,
     /// Print the path of the agent library, for LD_PRELOAD
@@ -43,6 +47,8 @@ impl Cli {
             Command::Report(args) => crate::report::run(&args),
             Command::Export(args) => crate::export::run(&args),
             Command::Compare(args) => crate::compare::run(&args),
+            Command::Collect(args) => crate::collect::run(&args),
+            Command::Top(args) => crate::top::run(&args),
             Command::Doctor => crate::doctor::run(),
             Command::AgentPath => crate::embedded_agent::print_path(),
             Command::DemoWorkload(args) => crate::demo::workload::run(&args),

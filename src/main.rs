@@ -2,6 +2,7 @@
 //! consumes only that.
 
 mod cli;
+mod collect;
 mod compare;
 mod demo;
 mod doctor;
@@ -17,6 +18,7 @@ mod record;
 mod report;
 mod symbols;
 mod terminal;
+mod top;
 
 use std::process::ExitCode;
 

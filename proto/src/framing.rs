@@ -13,7 +13,7 @@ pub const MAX_FRAME_BYTES: usize = 16 << 20;
 const STREAM_HEADER_BYTES: usize = 12;
 // 0xF7 never occurs in UTF-8, so no name can imitate a marker.
 const MARKER: [u8; 4] = [0xF7, b'W', b'L', b'F'];
-const FRAME_HEADER_BYTES: usize = 16;
+pub const FRAME_HEADER_BYTES: usize = 16;
 const READ_AHEAD_BYTES: usize = 64 << 10;
 
 /// The bytes that begin every stream.
@@ -34,6 +34,22 @@ pub fn encode_frame(frame: &Frame) -> Vec<u8> {
     bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
     bytes.extend(payload);
     bytes
+}
+
+/// The length, header included, of the frame that `bytes` begins. `None` if the header is unsound.
+pub fn frame_length(bytes: &[u8]) -> Option<usize> {
+    let header = bytes.get(..FRAME_HEADER_BYTES)?;
+    let length = word(header, 4) as usize;
+    let sound = header.starts_with(&MARKER)
+        && crc32fast::hash(&header[..12]) == word(header, 12)
+        && length <= MAX_FRAME_BYTES;
+    sound.then_some(FRAME_HEADER_BYTES + length)
+}
+
+/// The message in exactly [`frame_length`] bytes. `None` if the payload is unsound.
+pub fn decode_frame(bytes: &[u8]) -> Option<Frame> {
+    let (header, payload) = bytes.split_at_checked(FRAME_HEADER_BYTES)?;
+    (crc32fast::hash(payload) == word(header, 8)).then(|| Frame::decode(payload).ok())?
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -117,25 +133,14 @@ impl<R: Read> FrameReader<R> {
         if !self.fill(FRAME_HEADER_BYTES)? {
             return Ok(Attempt::Incomplete);
         }
-        let header = &self.buffer[self.position..][..FRAME_HEADER_BYTES];
-        let (length, checksum) = (word(header, 4) as usize, word(header, 8));
-        if !header.starts_with(&MARKER)
-            || crc32fast::hash(&header[..12]) != word(header, 12)
-            || length > MAX_FRAME_BYTES
-        {
+        let Some(length) = frame_length(&self.buffer[self.position..]) else {
             return Ok(Attempt::Unsound);
-        }
-        if !self.fill(FRAME_HEADER_BYTES + length)? {
+        };
+        if !self.fill(length)? {
             return Ok(Attempt::Incomplete);
         }
-        let payload = &self.buffer[self.position + FRAME_HEADER_BYTES..][..length];
-        if crc32fast::hash(payload) != checksum {
-            return Ok(Attempt::Unsound);
-        }
-        Ok(match Frame::decode(payload) {
-            Ok(frame) => Attempt::Sound(Box::new(frame), FRAME_HEADER_BYTES + length),
-            Err(_) => Attempt::Unsound,
-        })
+        let frame = decode_frame(&self.buffer[self.position..][..length]);
+        Ok(frame.map_or(Attempt::Unsound, |it| Attempt::Sound(Box::new(it), length)))
     }
 
     fn skip_to_next_candidate(&mut self) {

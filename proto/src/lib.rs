@@ -4,8 +4,8 @@ mod framing;
 pub mod name_group;
 
 pub use framing::{
-    Damage, FORMAT_VERSION, FrameReader, MAGIC, MAX_FRAME_BYTES, ReadError, encode_frame,
-    stream_header,
+    Damage, FORMAT_VERSION, FRAME_HEADER_BYTES, FrameReader, MAGIC, MAX_FRAME_BYTES, ReadError,
+    decode_frame, encode_frame, frame_length, stream_header,
 };
 
 /// The extension of each process's file in a recording.

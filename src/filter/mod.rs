@@ -108,7 +108,7 @@ impl Filter {
     }
 }
 
-fn parse_time(text: &str) -> std::result::Result<u64, String> {
+pub fn parse_time(text: &str) -> std::result::Result<u64, String> {
     let number = text.trim_end_matches(char::is_alphabetic);
     let unit_ns = match &text[number.len()..] {
         "ns" => Some(1.0),

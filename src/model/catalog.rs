@@ -133,6 +133,16 @@ impl Catalog {
         id
     }
 
+    /// Roughly the bytes that the tables take.
+    pub fn footprint(&self) -> usize {
+        const ENTRY_BYTES: usize = 64;
+        let entries = self.paths.len() + self.locations.len() + self.shapes.len();
+        let texts = self.texts.iter().map(|text| text.len());
+        let stacks = self.stacks.iter().map(|stack| size_of_val(&**stack));
+        let contents = texts.chain(stacks).map(|bytes| bytes + ENTRY_BYTES);
+        entries * ENTRY_BYTES + contents.sum::<usize>()
+    }
+
     pub fn process_mut(&mut self, id: ProcessId) -> &mut Process {
         &mut self.processes[id.index()]
     }

@@ -22,6 +22,8 @@ struct Document<'a> {
     whole_graphs: bool,
     unfinished: &'a Unfinished,
     idle: &'a Idle,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    jobs: &'a [super::ranks::Job],
     processes: Vec<Process<'a>>,
     warnings: &'a [String],
 }
@@ -112,6 +114,7 @@ pub fn write(out: &mut dyn Write, report: &Report) -> io::Result<()> {
         whole_graphs: profile.whole_graphs,
         unfinished: &report.unfinished,
         idle: &report.idle,
+        jobs: &report.jobs,
         processes: processes.collect(),
         warnings: &profile.warnings,
     };

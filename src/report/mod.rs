@@ -8,6 +8,7 @@ mod key;
 mod lines;
 mod measures;
 pub mod names;
+mod ranks;
 pub mod remarks;
 mod stats;
 mod summary;
@@ -61,6 +62,8 @@ struct Report {
     summary: Summary,
     unfinished: Unfinished,
     idle: Idle,
+    /// Empty unless the report is by rank.
+    jobs: Vec<ranks::Job>,
     estimated: bool,
     /// Sentences about what was lost or noticed.
     remarks: Vec<String>,
@@ -77,6 +80,8 @@ pub fn run(args: &Args) -> Result<ExitCode> {
                 terminal::note(remarks::headline(&report.profile, &report.summary.total));
             }
             report.remarks.iter().for_each(terminal::note);
+            let verdicts = report.jobs.iter().flat_map(ranks::verdicts);
+            verdicts.for_each(terminal::note);
         }
     }
     Ok(ExitCode::SUCCESS)
@@ -92,7 +97,10 @@ impl Report {
     fn read(input: &Path, keys: &[Key], filter: &Filter) -> Result<Self> {
         let mut aggregator = Aggregator::new(keys);
         let mut analysis = idle::Analysis::new(filter);
-        let mut profile = filter.read(input, &mut (&mut aggregator, &mut analysis))?;
+        let mut ranks = ranks::Comparison::new(keys);
+        let mut sums = (&mut aggregator, &mut ranks);
+        let mut profile = filter.read(input, &mut (&mut sums, &mut analysis))?;
+        let jobs = ranks.finish(&profile.catalog);
         let idle = analysis.finish(&profile);
         let summary = aggregator.finish(&profile.catalog);
         let unfinished = unfinished::find(input, &mut profile, filter)?;
@@ -104,6 +112,7 @@ impl Report {
             summary,
             unfinished,
             idle,
+            jobs,
             remarks,
         })
     }

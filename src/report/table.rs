@@ -27,6 +27,7 @@ pub fn write(out: &mut dyn Write, report: &Report) -> io::Result<()> {
     for remark in &report.remarks {
         writeln!(out, "{}", safe(remark))?;
     }
+    super::ranks::write(out, &report.jobs)?;
     write_unfinished(out, &report.unfinished)?;
     crate::idle::table::write(out, &report.idle)
 }

@@ -1,6 +1,7 @@
 //! End-to-end tests, one module per subject.
 
 mod agent;
+mod collect;
 mod compare;
 mod demo_and_doctor;
 mod export;
@@ -12,6 +13,7 @@ pub mod harness;
 mod idle;
 mod layouts;
 mod probes;
+mod ranks;
 mod read_kineto;
 mod read_nsys;
 mod read_recording;

@@ -24,6 +24,7 @@ pub const KEYS: [Key; 7] = [
     Key::Stream,
     Key::Process,
 ];
+const LABELS: [Key; 5] = [Key::Device, Key::Stream, Key::Rank, Key::Process, Key::Span];
 const MAPPING_ID: u64 = 1;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -59,8 +60,20 @@ impl Default for Builder {
 impl Builder {
     /// Each call may bring a catalog of its own.
     pub fn add(&mut self, sums: &Aggregator, catalog: &Catalog) {
+        let sums = sums.groups();
+        let sums = sums.map(|(group, stats)| (*group, [stats.count, stats.total_ns]));
+        self.add_sums(sums, &LABELS, catalog);
+    }
+
+    /// Takes each group's count and nanoseconds. Samples get a label for each of `labels`.
+    pub fn add_sums(
+        &mut self,
+        sums: impl Iterator<Item = (Group, [u64; 2])>,
+        labels: &[Key],
+        catalog: &Catalog,
+    ) {
         let mut known = FxHashMap::default();
-        for (group, stats) in sums.groups() {
+        for (group, [more, more_ns]) in sums {
             let code = catalog.stack(group.stack).iter().copied().map(Frame::Code);
             let ranges = catalog.path_prefixes(group.path).into_iter();
             let frames = code
@@ -70,10 +83,10 @@ impl Builder {
                 let location = known.entry(frame);
                 *location.or_insert_with(|| self.location(frame, catalog))
             });
-            let key = (locations.collect(), self.labels(group, catalog));
+            let key = (locations.collect(), self.labels(&group, labels, catalog));
             let [count, total_ns] = self.samples.entry(key).or_default();
-            *count = count.saturating_add(stats.count);
-            *total_ns = total_ns.saturating_add(stats.total_ns);
+            *count = count.saturating_add(more);
+            *total_ns = total_ns.saturating_add(more_ns);
         }
     }
 
@@ -153,9 +166,8 @@ impl Builder {
     }
 
     /// Numbers go as text, because pprof drops a numeric label of 0.
-    fn labels(&mut self, group: &Group, catalog: &Catalog) -> Vec<Label> {
-        let keys = [Key::Device, Key::Stream, Key::Rank, Key::Process, Key::Span];
-        let labels = keys.into_iter().filter_map(|key| {
+    fn labels(&mut self, group: &Group, keys: &[Key], catalog: &Catalog) -> Vec<Label> {
+        let labels = keys.iter().filter_map(|&key| {
             let text = key.text(&group.value(key, catalog));
             (!text.is_empty()).then(|| Label {
                 key: self.text(key.name()),
