@@ -133,6 +133,18 @@ static void threads(void) {
   for (size_t i = 0; i < LENGTH(names); i++) pthread_join(started[i], NULL);
 }
 
-SCENARIOS({"capture", capture}, {"swapped", ranges_swapped_in_capture}, {"clones", clones},
+// The replay is still running long after its graph is gone.
+static void outlived(void) {
+  sim_begin_capture((sim_route){0});
+  RANGE("slow") sim_kernel("node", 9000000000);
+  sim_graph *graph = sim_end_capture((sim_route){0}), *executable = sim_graph_instantiate(graph);
+  sim_graph_launch(executable, (sim_route){0});
+  sim_graph_destroy(executable);
+  sim_graph_destroy(graph);
+  sim_synchronize();
+}
+
+SCENARIOS({"outlived", outlived},
+          {"capture", capture}, {"swapped", ranges_swapped_in_capture}, {"clones", clones},
           {"children", children}, {"explicit", explicit_nodes}, {"update", update},
           {"short-lives", short_lives}, {"many-replays", many_replays}, {"threads", threads})

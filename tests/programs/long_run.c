@@ -4,6 +4,7 @@
 
 #define EAGER 10
 #define NODES 90
+#define SETTLING_SECONDS 6
 
 static const char *const layers[] = {"embed", "attention", "mlp"};
 
@@ -17,7 +18,7 @@ static sim_graph *capture(void) {
   return executable;
 }
 
-static void run_steps(long from, long to) {
+static void run_steps(long from, long to, int measuring) {
   static sim_graph *executable;
   for (long step = from; step < to; step++) {
     if (step % 10000 == 0) {
@@ -32,6 +33,8 @@ static void run_steps(long from, long to) {
       sim_synchronize_stream((sim_route){0});
     }
   }
+  // The backlog of the moment can be twice the rest, and would hide a leak or feign one.
+  if (measuring) sleep(SETTLING_SECONDS);
   printf("%ld %d\n", resident_kib(), count_entries("/proc/self/fd"));
   fflush(stdout);
 }
@@ -39,6 +42,6 @@ static void run_steps(long from, long to) {
 int main(int argc, char **argv) {
   CHECK(argc == 3);
   long early = atol(argv[1]) / (EAGER + NODES), total = atol(argv[2]) / (EAGER + NODES);
-  run_steps(0, early);
-  run_steps(early, total);
+  run_steps(0, early, early > 0);
+  run_steps(early, total, early > 0);
 }

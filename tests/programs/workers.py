@@ -22,7 +22,8 @@ def main() -> None:
     multiprocessing.set_start_method(method)
     dismissed = multiprocessing.Event()
     workers = [
-        multiprocessing.Process(target=work, args=(driver_path, dismissed)) for _ in range(3)
+        multiprocessing.Process(target=work, args=(driver_path, dismissed))
+        for _ in range(3)
     ]
     with nvtx.annotate("starting"):
         pass

@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use rustc_hash::FxHashMap;
 
+use super::Buffers;
 use crate::anomaly;
 use crate::tables::paths::PathId;
 
@@ -47,6 +48,17 @@ pub struct Graphs {
     destroyed: VecDeque<u32>,
     nodes: usize,
     destroyed_nodes: usize,
+    sweep: Sweep,
+}
+
+/// The oldest destroyed graphs, on their way to being forgotten.
+#[derive(Default)]
+struct Sweep {
+    graphs: usize,
+    /// None of their records is in a buffer with a later serial number.
+    last_buffer: u64,
+    /// CUPTI has returned those buffers.
+    returned: bool,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -173,13 +185,34 @@ impl Graphs {
         while self.destroyed.len() > MAX_DESTROYED_GRAPHS
             || self.destroyed_nodes > MAX_DESTROYED_NODES
         {
-            let Some(oldest) = self.destroyed.pop_front() else {
-                return self.destroyed_nodes = 0;
-            };
-            let size = self.graphs.remove(&oldest).map_or(0, |graph| graph.size());
-            self.nodes -= size;
-            self.destroyed_nodes = self.destroyed_nodes.saturating_sub(size);
+            self.forget_oldest();
         }
+    }
+
+    /// Forgets destroyed graphs whose records have all been joined. The worker drains the buffers
+    /// between two calls.
+    pub fn sweep(&mut self, buffers: &Buffers) {
+        if self.sweep.returned || self.sweep.graphs == 0 {
+            (0..self.sweep.graphs).for_each(|_| self.forget_oldest());
+            self.sweep = Sweep {
+                graphs: self.destroyed.len(),
+                last_buffer: buffers.latest_serial(),
+                returned: false,
+            };
+        } else {
+            let oldest = buffers.oldest_held();
+            self.sweep.returned = oldest.is_none_or(|it| it > self.sweep.last_buffer);
+        }
+    }
+
+    fn forget_oldest(&mut self) {
+        let Some(oldest) = self.destroyed.pop_front() else {
+            return self.destroyed_nodes = 0;
+        };
+        let size = self.graphs.remove(&oldest).map_or(0, |graph| graph.size());
+        self.nodes -= size;
+        self.destroyed_nodes = self.destroyed_nodes.saturating_sub(size);
+        self.sweep.graphs = self.sweep.graphs.saturating_sub(1);
     }
 
     /// The ranges that the node had at the launch with this correlation id.

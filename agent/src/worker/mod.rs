@@ -124,7 +124,10 @@ impl Worker {
         if self.last_trim.elapsed() >= TRIM_PERIOD {
             self.last_trim = Instant::now();
             self.session.chunks.trim();
-            cuda::get().inspect(|cuda| cuda.buffers.trim());
+            if let Some(cuda) = cuda::get() {
+                cuda.buffers.trim();
+                cuda.graphs.lock().sweep(&cuda.buffers);
+            }
         }
     }
 

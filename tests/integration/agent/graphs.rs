@@ -108,3 +108,9 @@ fn operations_carry_their_graph_and_node() {
         .collect();
     assert_eq!(ids, [(2, 1); 3]);
 }
+
+#[test]
+fn a_destroyed_graph_is_remembered_for_as_long_as_its_replay_runs() {
+    let outcome = Launch::program("graphs").arg("outlived").run_cleanly();
+    assert_eq!(outcome.counts("range"), counts([("slow", 1)]));
+}
