@@ -45,8 +45,10 @@ fn check_flat_memory(mode: &str, early: u64, total: u64) {
 
     let counts = outcome.counts("range,kernel");
     assert!(counts.len() > 5 && counts.len() < 10_000);
-    let is_sound = |label: &&String| label.starts_with("step ");
-    assert_eq!(counts.keys().find(|it| !is_sound(it)), None);
+    // A starved worker can find that the ring has moved on, and must then say so.
+    let ownerless = counts.iter().filter(|it| !it.0.starts_with("step "));
+    let unattributed = outcome.report("kernel").lost.unattributed;
+    assert_eq!(ownerless.map(|it| it.1).sum::<u64>(), unattributed);
 }
 
 #[test]
