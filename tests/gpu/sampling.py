@@ -10,6 +10,7 @@ from worker import Worker
 
 from report import Row, count, counts_by_name, times_by_name, total_ns
 
+TIGHT_LOOP = Source(PROGRAMS / "tight_loop.cu")
 STRESS = Source(PROGRAMS / "stress.cu")
 # A trace is exact, so it may be shorter than the sampled run, and is scaled by the steps.
 LONGEST_TRACE_SECONDS = 5
@@ -126,3 +127,17 @@ def stress(trial: Trial) -> None:
         longest = row.fields["max_ns"] or 0
         trial.check(longest <= spin_ns + 1_000_000, f"one {row.name} took {longest} ns")
         trial.note(f"{row.name} {error:+.1f}%, {extra:+.0f} ns")
+
+
+@gpu_test(TIGHT_LOOP, alone=True, limit_seconds=40)
+def tight_loops(trial: Trial) -> None:
+    """A thread that is nearly always inside a launch must not be silenced by a pause."""
+    steps, errors = 1200, []
+    for run, threads in enumerate((1, 1, 1, 4, 4, 4)):
+        command = [str(trial.binary(TIGHT_LOOP)), str(threads), str(steps // threads)]
+        trial.record(command, ["--mode", "sample"], into=f"run{run}")
+        seen = count(trial.report(f"run{run}", by="kernel").rows)
+        errors.append(
+            trial.within(f"count on {threads} threads", seen, 200 * steps, 10)
+        )
+    trial.note(f"counts at worst {max(errors, key=abs):+.1f}%")

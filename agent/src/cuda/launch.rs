@@ -36,6 +36,7 @@ struct CallInProgress {
     start_ns: u64,
     /// The subscription is waiting for `end_launch`.
     traced: bool,
+    wanted: bool,
     shown_to_probe: bool,
     captured: bool,
 }
@@ -71,7 +72,7 @@ impl CallInProgress {
     #[inline]
     fn release(&self, cuda: &Cuda) {
         if self.traced {
-            let is_graph = self.site.api.kind == ApiKind::GraphLaunch;
+            let is_graph = self.wanted && self.site.api.kind == ApiKind::GraphLaunch;
             cuda.subscription
                 .end_launch(is_graph.then_some(&cuda.buffers));
         }
@@ -88,6 +89,7 @@ pub fn enter(cuda: &Cuda, state: &mut ThreadState, site: CallSite, handle: impl 
         context: ContextId::UNATTRIBUTED,
         start_ns: 0,
         traced: false,
+        wanted: false,
         shown_to_probe: false,
         captured: false,
     };
@@ -106,8 +108,11 @@ pub fn enter(cuda: &Cuda, state: &mut ThreadState, site: CallSite, handle: impl 
             if cuda.subscription.want_pause() {
                 state.session.worker.wake();
             }
+            call.traced = cuda.subscription.begin_unwanted_launch();
+            state.launch.call = call.traced.then_some(call);
             return;
         };
+        call.wanted = true;
         call.traced = cuda.subscription.begin_launch();
         if !call.traced {
             cuda.ring.skip(correlation);

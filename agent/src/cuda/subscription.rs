@@ -6,12 +6,15 @@
 //! - Before API version 130001 a pause can deadlock, so there tracing never stops.
 //! - A graph replayed during a pause overwrites the times of its records that CUPTI still holds.
 //!   So a pause waits until CUPTI has returned every buffer with a wanted graph record in it.
+//! - A pause during a launch can silence that thread for good, with no error. On 13.0 the first pause
+//!   usually does, if tracing began before the context existed. So where we may pause, tracing begins
+//!   at the first launch, and a pause holds new launches back and waits for those under way.
 //! - While another profiler traces, we do not: see [`crate::guest`].
 
 use std::path::PathBuf;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use cupti_sys::callback::{STATE_FATAL_ERROR, domain, resource};
 use cupti_sys::driver_api::{self, ApiKind};
@@ -29,6 +32,8 @@ use crate::settings::{Mode, Settings};
 const OPERATION_KINDS: [u32; 3] = [kind::CONCURRENT_KERNEL, kind::MEMCPY, kind::MEMSET];
 /// A launch waits this long for another thread's switch, then goes ahead untraced.
 const MAX_SWITCH_WAIT: Duration = Duration::from_millis(100);
+/// A pause holds launches back for this long at most, then is tried again later.
+const MAX_LAUNCH_WAIT: Duration = Duration::from_micros(300);
 
 pub struct Subscription {
     pub cupti: Cupti,
@@ -41,10 +46,12 @@ pub struct Subscription {
     state: Mutex<State>,
     /// Tracing is on, and no pause is under way.
     tracing: AtomicBool,
+    /// Set before `tracing` is cleared for a pause, and until that is over.
+    pausing: AtomicBool,
     broken: AtomicBool,
     /// Another profiler has the activity API, and we must not so much as flush.
     lent: AtomicBool,
-    /// Wanted launches that are between their two callbacks.
+    /// Traced launches that are between their two callbacks.
     launching: AtomicU32,
     /// No wanted graph record is in a buffer with a later serial number than this. 0 if none.
     last_graph_buffer: AtomicU64,
@@ -80,6 +87,7 @@ impl Subscription {
             may_pause: version.can_pause() && !traces_for_good,
             state: Mutex::default(),
             tracing: AtomicBool::new(false),
+            pausing: AtomicBool::new(false),
             broken: AtomicBool::new(false),
             launching: AtomicU32::new(0),
             last_graph_buffer: AtomicU64::new(0),
@@ -111,6 +119,8 @@ impl Subscription {
                 // Only the devices' names depend on it.
                 let _ = self.cupti.enable_activity(kind::DEVICE);
                 self.set_watching_launches(&mut state, true);
+            }
+            if listened_to && !self.may_pause {
                 self.enable_activity(&mut state)?;
             }
             Ok(())
@@ -162,7 +172,23 @@ impl Subscription {
         traced
     }
 
-    /// `buffers` is given after a graph launch.
+    /// Keeps a pause out of a launch that is not wanted. If it must, [`Self::end_launch`] follows.
+    #[inline]
+    pub fn begin_unwanted_launch(&self) -> bool {
+        while self.may_pause && (self.tracing.load(SeqCst) || self.pausing.load(SeqCst)) {
+            self.launching.fetch_add(1, SeqCst);
+            if self.tracing.load(SeqCst) {
+                return true;
+            }
+            self.launching.fetch_sub(1, SeqCst);
+            if self.state.try_lock_for(MAX_SWITCH_WAIT).is_none() {
+                break;
+            }
+        }
+        false
+    }
+
+    /// `buffers` is given after a wanted graph launch.
     #[inline]
     pub fn end_launch(&self, buffers: Option<&Buffers>) {
         if self.may_pause {
@@ -199,16 +225,32 @@ impl Subscription {
         if !self.is_pause_wanted() || self.is_broken() || self.is_lent() {
             return;
         }
-        self.tracing.store(false, SeqCst);
         let graphs_collected = || {
             let last = self.last_graph_buffer.load(SeqCst);
             buffers.oldest_held().is_none_or(|oldest| oldest > last)
         };
-        if self.launching.load(SeqCst) > 0 || !graphs_collected() {
-            return self.tracing.store(state.activity_enabled, SeqCst);
+        if !graphs_collected() {
+            return;
         }
-        self.disable_activity(&mut state);
-        self.pauses.fetch_add(1, Relaxed);
+        self.pausing.store(true, SeqCst);
+        self.tracing.store(false, SeqCst);
+        if self.launches_end_soon() && graphs_collected() {
+            self.disable_activity(&mut state);
+            self.pauses.fetch_add(1, Relaxed);
+        }
+        self.tracing.store(state.activity_enabled, SeqCst);
+        self.pausing.store(false, SeqCst);
+    }
+
+    fn launches_end_soon(&self) -> bool {
+        let began = Instant::now();
+        while self.launching.load(SeqCst) > 0 {
+            if !self.is_pause_wanted() || began.elapsed() > MAX_LAUNCH_WAIT {
+                return false;
+            }
+            std::thread::yield_now();
+        }
+        true
     }
 
     pub fn pauses(&self) -> u64 {
