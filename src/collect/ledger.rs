@@ -145,6 +145,7 @@ impl<'a> Ledger<'a> {
             return;
         }
         self.book.symbolize();
+        let _turn = lock(&self.node.building_push);
         let instance = self.book.instance.unwrap_or_default();
         let catalog = &self.book.profile.catalog;
         let mut sums: Vec<_> = std::mem::take(&mut self.unpushed).into_iter().collect();

@@ -65,6 +65,8 @@ struct Node {
     metrics: Mutex<Metrics>,
     /// Held to decode a large frame, which can swell fifty times in memory.
     large_frame: Mutex<()>,
+    /// Held to build a push. The ranks of a job start together, so theirs fall due together.
+    building_push: Mutex<()>,
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
@@ -82,6 +84,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         pushers: Pushers::start(&args.push)?,
         metrics: Mutex::default(),
         large_frame: Mutex::default(),
+        building_push: Mutex::default(),
     });
     if let Some(address) = args.listen {
         let address = listen::start(address, Arc::clone(&node))?;
