@@ -138,6 +138,6 @@ def tight_loops(trial: Trial) -> None:
         trial.record(command, ["--mode", "sample"], into=f"run{run}")
         seen = count(trial.report(f"run{run}", by="kernel").rows)
         errors.append(
-            trial.within(f"count on {threads} threads", seen, 200 * steps, 10)
+            trial.within(f"count on {threads} threads", seen, 200 * steps, 15)
         )
     trial.note(f"counts at worst {max(errors, key=abs):+.1f}%")

@@ -163,3 +163,17 @@ fn a_program_within_the_budget_is_counted_exactly() {
     let gap = Gap::of_report(&outcome.report("kernel"), &outcome);
     assert_eq!((gap.total_percent, gap.share_points), (0.0, 0.0));
 }
+
+#[test]
+fn a_pause_silences_no_thread_that_is_nearly_always_launching() {
+    let launch = Launch::program("launch_loop").arg("60000");
+    let launch = launch
+        .env("WARPLIGHT_MODE", "sample")
+        .env("WARPLIGHT_WINDOW", "16");
+    let outcome = launch
+        .env("SIM_TRACED_LAUNCH_NS", "20000")
+        .env("WARPLIGHT_BUDGET", "0.2")
+        .run_cleanly();
+    let estimate: u64 = outcome.counts("kernel").values().sum();
+    assert!((45_000..75_000).contains(&estimate), "{estimate}");
+}

@@ -35,3 +35,42 @@ impl Replays {
         true
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use cupti_sys::record::Work;
+
+    use super::*;
+
+    const SECOND: u64 = 1_000_000_000;
+
+    fn node(correlation: u32, start: u64, end: u64) -> Operation {
+        let work = Work::Memset {
+            bytes: 1,
+            value: 0,
+            memory: 0,
+        };
+        Operation {
+            start,
+            end,
+            device: 0,
+            context: 1,
+            stream: 7,
+            correlation,
+            graph_node: 2 << 32,
+            graph: 2,
+            work,
+        }
+    }
+
+    #[test]
+    fn a_forced_record_may_not_outlast_the_start_of_a_later_launch() {
+        let mut replays = Replays::default();
+        assert!(replays.admit(&node(5, 2 * SECOND, 2 * SECOND + 50), Flush::Finished));
+        for earlier in [4, u32::MAX] {
+            assert!(!replays.admit(&node(earlier, SECOND, 3 * SECOND), Flush::Forced));
+            assert!(replays.admit(&node(earlier, SECOND, 2 * SECOND), Flush::Forced));
+        }
+        assert!(replays.admit(&node(6, 3 * SECOND, 9 * SECOND), Flush::Forced));
+    }
+}

@@ -9,6 +9,10 @@ static _Atomic bool enabled[CUPTI_ACTIVITY_KIND_COUNT];
 static _Atomic bool deadlocked;
 static _Atomic uint64_t operations_seen, untraced_graph_copies;
 
+static _Atomic bool has_paused;
+// The first pause silences, for good, each thread that is inside a traced launch.
+static _Thread_local bool launched_before_first_pause, silenced;
+
 static bool tracing_kernels(void) { return enabled[CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL]; }
 
 static bool is_enabled(CUpti_ActivityKind kind) {
@@ -23,12 +27,15 @@ _Noreturn void hang(void) {
 
 void before_driver_work(const sim_call *call) {
   if (deadlocked) hang();
+  launched_before_first_pause = !has_paused && tracing_kernels();
   if (!options.traced_launch_ns || !tracing_kernels() || call->entry->kind == SIM_WAIT) return;
   for (uint64_t until = now_ns() + options.traced_launch_ns; now_ns() < until;) {}
 }
 
 void on_operation(const sim_call *call, const sim_operation *operation) {
   CUpti_ActivityKind kind = kind_of(operation->work);
+  silenced |= launched_before_first_pause && has_paused;
+  if (silenced) return;
   if (!is_enabled(kind)) {
     // Such nodes use up the device's pool of records, which is then never recycled.
     if (operation->graph_id && tracing_kernels()) untraced_graph_copies++;
@@ -93,5 +100,6 @@ CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) {
     deadlocked = true;
     hang();
   }
+  if (kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL && tracing_kernels()) has_paused = true;
   return set_enabled(kind, false);
 }
