@@ -38,7 +38,14 @@ impl Emitter {
 
     /// `raw` is the operation's record, and `captured` the ranges that its graph node has.
     #[inline]
-    pub fn emit(&mut self, operation: &Operation, raw: &[u8], launch: &Launch, captured: PathId) {
+    pub fn emit(
+        &mut self,
+        operation: &Operation,
+        raw: &[u8],
+        launch: &Launch,
+        captured: PathId,
+        weight: u32,
+    ) {
         if !operation.has_valid_time() {
             return;
         }
@@ -52,7 +59,7 @@ impl Emitter {
                 name,
                 self.path_text(launch.context, captured),
                 operation,
-                launch.sample.weight(),
+                weight,
             );
         }
         if let (Work::Kernel { name, .. }, Some(rate)) = (operation.work, launch.probe_rate) {

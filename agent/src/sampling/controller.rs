@@ -61,23 +61,26 @@ impl Controller {
         self.recent.traced += 1.0;
     }
 
+    /// Returns its weight.
     pub fn saw_operation(
         &mut self,
         sample: Sample,
         correlation: u32,
         in_graph: bool,
         duration_ns: u64,
-    ) {
-        let graph_launch = in_graph.then_some(correlation);
-        let launches = f64::from(self.ledger.add(sample, graph_launch, duration_ns));
+    ) -> u32 {
+        let Some(entry) = self.ledger.add(sample, correlation, in_graph, duration_ns) else {
+            return sample.weight();
+        };
         let weight = f64::from(sample.weight());
         let recent = &mut self.recent;
         recent.traced += 1.0;
         recent.wanted += 1.0;
         if in_graph {
             recent.graph_operations += weight;
-            recent.graph_launches += weight * launches;
+            recent.graph_launches += weight * f64::from(entry.is_first);
         }
+        entry.weight
     }
 
     /// `launches` are the eager and graph launches of the last `seconds`.

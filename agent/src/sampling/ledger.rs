@@ -1,5 +1,6 @@
 //! What the worker has seen of each launch site, from which it picks the new and the heavy ones.
 
+use super::calibration::Calibration;
 use super::sites::Sites;
 use super::{MAX_LEVEL, SECONDS_PER_OPERATION, SECONDS_PER_WINDOW, Sample, Site, ratio, settle};
 
@@ -16,6 +17,8 @@ const MIN_HEAVY_PER_SECOND: f64 = 4.0;
 const RATE_MEMORY_SECONDS: f64 = 5.0;
 /// A light site unseen for this long is too rare for the windows, or gone. Its slot starts afresh.
 const FORGET_AFTER_SECONDS: f64 = 2.0;
+/// But windows will come back to a site that makes this part of their launches.
+const FREQUENT_SHARE: f64 = 1.0 / 16.0;
 /// Old launches fade only as new ones come, or a rare site would be forgotten.
 const MAX_REMEMBERED_LAUNCHES: f64 = 1024.0;
 
@@ -39,6 +42,15 @@ struct Account {
     latest_graph_launch: Option<u32>,
     /// Only if it is heavy.
     level: Option<u8>,
+    /// The launches that it left to the windows, between the last two reviews.
+    tallied: u32,
+    calibration: Calibration,
+}
+
+pub struct Entry {
+    pub weight: u32,
+    /// Whether the operation is the first of its launch.
+    pub is_first: bool,
 }
 
 impl Ledger {
@@ -50,11 +62,15 @@ impl Ledger {
         }
     }
 
-    /// Returns whether the operation is the first of its launch.
-    pub fn add(&mut self, sample: Sample, graph_launch: Option<u32>, duration_ns: u64) -> bool {
-        let Some(account) = self.accounts.get_mut(usize::from(sample.site.0)) else {
-            return false;
-        };
+    pub fn add(
+        &mut self,
+        sample: Sample,
+        correlation: u32,
+        in_graph: bool,
+        duration_ns: u64,
+    ) -> Option<Entry> {
+        let account = self.accounts.get_mut(usize::from(sample.site.0))?;
+        let graph_launch = in_graph.then_some(correlation);
         // The records of neighbouring graph launches can be mixed.
         let is_first = match (graph_launch, account.latest_graph_launch) {
             (Some(this), Some(latest)) => this.wrapping_sub(latest).cast_signed() > 0,
@@ -71,7 +87,11 @@ impl Ledger {
         account.operations += 1.0;
         account.total_ns += duration_ns as f64;
         account.unseen_seconds = 0.0;
-        is_first
+        let calibration = &mut account.calibration;
+        Some(Entry {
+            weight: calibration.weigh(sample.weight(), correlation, is_first),
+            is_first,
+        })
     }
 
     /// New sites may cost `budget`, and so may the heavy ones, which share it equally.
@@ -80,6 +100,8 @@ impl Ledger {
         sites.allow(self.unpaid as u32);
         self.unpaid = self.unpaid.fract();
 
+        let busy_seconds = if is_idle { 0.0 } else { seconds };
+        let frequent = FREQUENT_SHARE * self.calibrate(sites, busy_seconds);
         let (mut all_rates, mut all_ns) = (0.0, 0.0);
         let accounts = self.accounts.iter_mut().enumerate();
         for (index, account) in accounts.filter(|(_, it)| it.launches > 0.0) {
@@ -108,7 +130,6 @@ impl Ledger {
         } else {
             0.0
         };
-        let busy_seconds = if is_idle { 0.0 } else { seconds };
         let kept = if self.idle_seconds < RATE_MEMORY_SECONDS {
             (-seconds / RATE_MEMORY_SECONDS).exp()
         } else {
@@ -119,13 +140,32 @@ impl Ledger {
             let was_heavy = account.level.is_some();
             account.level = is_heavy(account).then(|| account.level_within(share));
             account.age(busy_seconds, kept);
-            if account.level.is_none() && account.unseen_seconds > FORGET_AFTER_SECONDS {
+            let is_missed = account.unseen_seconds > FORGET_AFTER_SECONDS
+                && f64::from(account.tallied) <= frequent;
+            if account.level.is_none() && is_missed && !is_idle {
                 *account = Account::default();
                 sites.make_new(index);
             } else if was_heavy || account.level.is_some() || account.launches >= LAUNCHES_TO_KNOW {
                 sites.make_known(index, account.level);
             }
         }
+    }
+
+    /// Returns how many launches were left to the windows.
+    fn calibrate(&mut self, sites: &Sites, seconds: f64) -> f64 {
+        let mut launches = 0.0;
+        for (index, account) in self.accounts.iter_mut().enumerate() {
+            let tally = sites.take_tally(index);
+            account.tallied = tally.launches;
+            launches += f64::from(tally.launches);
+            if account.level.is_some() {
+                // Its own draw keeps its count true.
+                account.calibration = Calibration::default();
+            } else if account.launches > 0.0 {
+                account.calibration.review(tally, seconds);
+            }
+        }
+        launches
     }
 }
 

@@ -7,7 +7,9 @@
 //! A rare, long kernel would make that estimate wild. So launches from a site that is new are all
 //! taken, and a site far heavier than the average has a draw of its own, as dense as the budget
 //! allows. Both are decided from the past alone, which keeps the estimate unbiased.
+//! The worker then corrects each site's weights by the exact count of its launches.
 
+mod calibration;
 mod controller;
 mod ledger;
 mod sites;
@@ -109,8 +111,9 @@ impl Sampler {
             }
             _ => {
                 let block = correlation >> plan.block_bits;
-                is_drawn(plan.seed, plan.level, block)
-                    .then(|| sample(plan.level, self.window_of(plan, block)))
+                let is_drawn = is_drawn(plan.seed, plan.level, block);
+                self.sites.tally(site, u32::from(is_drawn) << plan.level);
+                is_drawn.then(|| sample(plan.level, self.window_of(plan, block)))
             }
         }
     }

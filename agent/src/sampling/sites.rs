@@ -2,7 +2,7 @@
 //! cannot bias.
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU8, AtomicU32};
+use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 
 use crate::os::memory;
 use crate::tables::hash_of;
@@ -39,10 +39,19 @@ pub enum Standing {
     Ordinary,
 }
 
+/// A site's launches that were left to the windows, and the weight of those that were drawn.
+#[derive(Default, Clone, Copy)]
+pub struct Tally {
+    pub launches: u32,
+    pub weight: u32,
+}
+
 pub struct Sites {
     /// Launches taken so far, or `ORDINARY`, or `HEAVY` and above.
     states: &'static [AtomicU8],
     turns: &'static [AtomicU32],
+    /// The two halves of a [`Tally`].
+    tallies: &'static [AtomicU64],
     allowance: AtomicU32,
 }
 
@@ -51,6 +60,7 @@ impl Sites {
         Some(Self {
             states: memory::zeroed(1 << Site::BITS)?,
             turns: memory::zeroed(1 << Site::BITS)?,
+            tallies: memory::zeroed(1 << Site::BITS)?,
             allowance: AtomicU32::new(MAX_ALLOWANCE),
         })
     }
@@ -72,6 +82,24 @@ impl Sites {
                 turn: turns.fetch_add(1, Relaxed),
             },
             _ => Standing::Ordinary,
+        }
+    }
+
+    /// Counts a launch that was left to the windows. Its `weight` is 0 unless it was drawn.
+    #[inline]
+    pub fn tally(&self, site: Site, weight: u32) {
+        if let Some(tally) = self.tallies.get(usize::from(site.0)) {
+            tally.fetch_add(u64::from(weight) << u32::BITS | 1, Relaxed);
+        }
+    }
+
+    /// What has been counted since the last call.
+    pub fn take_tally(&self, index: usize) -> Tally {
+        let counted = self.tallies.get(index).filter(|it| it.load(Relaxed) != 0);
+        let bits = counted.map_or(0, |tally| tally.swap(0, Relaxed));
+        Tally {
+            launches: bits as u32,
+            weight: (bits >> u32::BITS) as u32,
         }
     }
 

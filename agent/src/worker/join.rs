@@ -123,18 +123,18 @@ impl Joiner {
         } else {
             PathId::ROOT
         };
-        if let Some(controller) = &mut self.controller {
+        let weight = self.controller.as_mut().map_or(1, |controller| {
             let duration_ns = if operation.has_valid_time() {
                 operation.end - operation.start
             } else {
                 0
             };
-            controller.saw_operation(launch.sample, operation.correlation, in_graph, duration_ns);
-        }
+            controller.saw_operation(launch.sample, operation.correlation, in_graph, duration_ns)
+        });
         if self.probes_are_late && probes::has_tracer() {
             anomaly::SKIPPED_PROBE.count();
         } else {
-            self.probes.emit(operation, raw, &launch, captured);
+            self.probes.emit(operation, raw, &launch, captured, weight);
         }
         let name = match operation.work {
             // SAFETY: the address is from a record.
@@ -146,7 +146,7 @@ impl Joiner {
             name,
             context: launch.context,
             captured,
-            weight: launch.sample.weight(),
+            weight,
             window: cuda.sampler.window_number(launch.sample),
         });
     }

@@ -108,6 +108,10 @@ accurate! {
     period_of_one_block: workloads::periodic::<256>, DEFAULT_BUDGET;
     period_of_two_blocks: workloads::periodic::<512>, DEFAULT_BUDGET;
     period_of_one_draw: workloads::periodic::<8192>, DEFAULT_BUDGET;
+    long_phases: workloads::periodic::<5000>, DEFAULT_BUDGET;
+    phases_of_seconds: workloads::periodic::<150_000>, DEFAULT_BUDGET;
+    phases_of_many_sites: workloads::phases_of_many_sites, DEFAULT_BUDGET;
+    short_lived_sites: workloads::short_lived_sites, DEFAULT_BUDGET;
     in_step_with_the_draw: workloads::in_step_with_the_draw, DEFAULT_BUDGET;
     long_running: workloads::long_running, DEFAULT_BUDGET;
     slowed_by_tracing: workloads::slowed_by_tracing, DEFAULT_BUDGET;
@@ -115,13 +119,4 @@ accurate! {
     graph_decode: workloads::graph_decode, DEFAULT_BUDGET;
     long_and_short_graphs: workloads::long_and_short_graphs, DEFAULT_BUDGET;
     graph_among_eager_launches: workloads::graph_among_eager_launches, DEFAULT_BUDGET;
-}
-
-/// A window holds one phase or the other, so some 500 windows cannot fix a share within 2 points.
-/// What matters here is that the bound says so.
-#[test]
-fn long_phases_out_of_step_are_rough_but_honest() {
-    let figures = measure(workloads::periodic::<5000>, DEFAULT_BUDGET);
-    assert!(figures.total_error < 0.05 && figures.share_error < 0.08);
-    assert!(figures.mean_error.abs() < 0.005, "the estimate is biased");
 }

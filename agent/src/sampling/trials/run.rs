@@ -151,18 +151,14 @@ impl Run {
                 (0..launch.nodes).for_each(|_| self.controller.saw_unwanted_operation());
                 continue;
             };
+            let (in_graph, ns) = (launch.nodes > 1, launch.node_ns);
+            let window = self.sampler.window_number(sample);
             for _ in 0..launch.nodes {
-                let in_graph = launch.nodes > 1;
-                self.controller
-                    .saw_operation(sample, launch.correlation, in_graph, launch.node_ns);
+                let controller = &mut self.controller;
+                let weight = controller.saw_operation(sample, launch.correlation, in_graph, ns);
+                self.estimates[launch.kernel] += u64::from(weight) * ns;
+                self.bounds[launch.kernel].add(Sampling { weight, window }, ns);
             }
-            let sampling = Sampling {
-                weight: sample.weight(),
-                window: self.sampler.window_number(sample),
-            };
-            let ns = launch.nodes * launch.node_ns;
-            self.estimates[launch.kernel] += u64::from(sampling.weight) * ns;
-            self.bounds[launch.kernel].add(sampling, ns);
         }
     }
 }

@@ -80,6 +80,27 @@ pub fn periodic<const LAUNCHES: u64>(run: &mut Run) {
     run.sleep(2 * LAUNCHES * 2 * US);
 }
 
+/// As prefill and decode: each phase has forty sites of its own, and a length left to chance.
+pub fn phases_of_many_sites(run: &mut Run) {
+    for (kernel, ns) in [(0, 2 * US), (1, 3 * US)] {
+        for _ in 0..50 + run.random_below(200) {
+            for layer in 0..40 {
+                run.path = layer;
+                run.kernels(1, kernel, ns);
+            }
+        }
+    }
+}
+
+/// Each request has a range of its own, so no site lives to repay a debt.
+pub fn short_lived_sites(run: &mut Run) {
+    run.path += 1;
+    for _ in 0..run.random_below(400) {
+        run.kernels(30, 0, US);
+        run.kernels(10, 1, 5 * US);
+    }
+}
+
 /// One slow launch in every 16,384, which is a whole number of draws.
 pub fn in_step_with_the_draw(run: &mut Run) {
     run.kernels(16_383, 0, US);
