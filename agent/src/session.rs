@@ -8,6 +8,7 @@ use std::ptr;
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, Ordering};
 
 use crossbeam::queue::ArrayQueue;
+use parking_lot::Mutex;
 use warplight_proto::v1::Notice;
 
 use crate::nvtx::{ObjectNames, OpenSpans};
@@ -30,6 +31,8 @@ pub struct Session {
     pub keeps_default_domain: bool,
     pub slots: Slots,
     pub chunks: ChunkPool,
+    /// Only the worker uses it.
+    pub clock: Mutex<os::Converter>,
     pub spans: OpenSpans,
     pub object_names: ObjectNames,
     pub notices: ArrayQueue<Notice>,
@@ -134,6 +137,7 @@ impl Session {
             settings,
             slots,
             chunks,
+            clock: Mutex::new(os::Converter::new()),
             spans: OpenSpans::default(),
             object_names: ObjectNames::default(),
             notices: ArrayQueue::new(MAX_WAITING_NOTICES),

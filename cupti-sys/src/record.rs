@@ -4,9 +4,13 @@
 pub mod kind {
     pub const MEMCPY: u32 = 1;
     pub const MEMSET: u32 = 2;
+    pub const KERNEL: u32 = 3;
+    pub const DRIVER: u32 = 4;
+    pub const RUNTIME: u32 = 5;
     pub const DEVICE: u32 = 8;
     pub const CONCURRENT_KERNEL: u32 = 10;
     pub const PEER_MEMCPY: u32 = 22;
+    pub const GRAPH_TRACE: u32 = 51;
 }
 
 /// Offsets of the fields that all GPU operations have.

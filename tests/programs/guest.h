@@ -82,10 +82,28 @@ static void visit_twice(int habits) {
          callbacks, other_kernels, other_records, other_callbacks, mistimed, buffers_out);
 }
 
+static atomic_bool visit_is_over;
+
+static void *launch_throughout(void *unused) {
+  while (!visit_is_over) RANGE("beside") kernel("work");
+  finish_kernels("afterwards", 5);
+  return unused;
+}
+
+static void beside_a_launching_thread(void) {
+  pthread_t other = start_thread(launch_throughout, NULL);
+  usleep(50000);
+  session(0);
+  // The agent takes tracing back once its worker has collected the guest's last buffer.
+  usleep(500000);
+  visit_is_over = true;
+  pthread_join(other, NULL);
+}
+
 static void silent(void) { visit_twice(0); }
 static void subscribing(void) { visit_twice(SUBSCRIBES); }
 static void with_own_clock(void) { visit_twice(SUBSCRIBES | OWN_CLOCK); }
 static void finalizing(void) { visit_twice(SUBSCRIBES | OWN_CLOCK | FINALIZES); }
 
 SCENARIOS({"silent", silent}, {"subscribing", subscribing}, {"own-clock", with_own_clock},
-          {"finalizing", finalizing})
+          {"finalizing", finalizing}, {"beside", beside_a_launching_thread})

@@ -7,17 +7,20 @@ use cupti_sys::driver_api::{ApiKind, DriverApi};
 use warplight_stacks::StackWalker;
 
 use super::autograd::Inheritance;
+use super::gate::Lane;
 use super::graph_events::Instantiation;
 use super::{Cuda, Launch};
+use crate::os::Stamp;
+use crate::probes;
 use crate::sampling::Site;
 use crate::settings::{Mode, Settings};
 use crate::tables::contexts::{Context, ContextId, Origin};
 use crate::thread::ThreadState;
 use crate::timeline::{Call, Event};
-use crate::{os, probes};
 
 pub struct LaunchState {
     call: Option<CallInProgress>,
+    lane: Lane,
     last_context: (Context, ContextId),
     walker: Option<StackWalker>,
     pub(super) inheritance: Inheritance,
@@ -33,7 +36,8 @@ pub struct CallSite {
 struct CallInProgress {
     site: CallSite,
     context: ContextId,
-    start_ns: u64,
+    /// Only if the timeline wants the call.
+    start: Option<Stamp>,
     /// The subscription is waiting for `end_launch`.
     traced: bool,
     wanted: bool,
@@ -45,6 +49,7 @@ impl LaunchState {
     pub fn new(settings: &Settings) -> Self {
         Self {
             call: None,
+            lane: Lane::next(),
             last_context: (Context::default(), ContextId::UNATTRIBUTED),
             walker: settings.stacks.then(StackWalker::new),
             inheritance: Inheritance::default(),
@@ -63,18 +68,18 @@ impl LaunchState {
     #[inline]
     pub fn abandon_call(&mut self) {
         if let (Some(call), Some(cuda)) = (self.call.take(), super::get()) {
-            call.release(cuda);
+            call.release(cuda, self.lane);
         }
     }
 }
 
 impl CallInProgress {
     #[inline]
-    fn release(&self, cuda: &Cuda) {
+    fn release(&self, cuda: &Cuda, lane: Lane) {
         if self.traced {
             let is_graph = self.wanted && self.site.api.kind == ApiKind::GraphLaunch;
             cuda.subscription
-                .end_launch(is_graph.then_some(&cuda.buffers));
+                .end_launch(lane, is_graph.then_some(&cuda.buffers));
         }
     }
 }
@@ -87,7 +92,7 @@ pub fn enter(cuda: &Cuda, state: &mut ThreadState, site: CallSite, handle: impl 
     let mut call = CallInProgress {
         site,
         context: ContextId::UNATTRIBUTED,
-        start_ns: 0,
+        start: None,
         traced: false,
         wanted: false,
         shown_to_probe: false,
@@ -108,12 +113,12 @@ pub fn enter(cuda: &Cuda, state: &mut ThreadState, site: CallSite, handle: impl 
             if cuda.subscription.want_pause() {
                 state.session.worker.wake();
             }
-            call.traced = cuda.subscription.begin_unwanted_launch();
+            call.traced = cuda.subscription.begin_unwanted_launch(state.launch.lane);
             state.launch.call = call.traced.then_some(call);
             return;
         };
         call.wanted = true;
-        call.traced = cuda.subscription.begin_launch();
+        call.traced = cuda.subscription.begin_launch(state.launch.lane);
         if !call.traced {
             cuda.ring.skip(correlation);
             state
@@ -139,9 +144,7 @@ pub fn enter(cuda: &Cuda, state: &mut ThreadState, site: CallSite, handle: impl 
             },
         );
     }
-    if state.session.keeps_timeline() {
-        call.start_ns = os::now_ns();
-    }
+    call.start = state.session.keeps_timeline().then(Stamp::now);
     state.launch.call = Some(call);
 }
 
@@ -161,17 +164,17 @@ pub fn exit(
     else {
         return;
     };
-    call.release(cuda);
+    call.release(cuda, state.launch.lane);
     let api = call.site.api;
-    if call.start_ns != 0 {
+    if let Some(start) = call.start {
         state.record(Event::Call(Call {
             api: api.id as u16,
             result: result as u16,
             captured: call.captured,
             correlation,
             context: call.context,
-            start_ns: call.start_ns,
-            end_ns: os::now_ns(),
+            start,
+            end: Stamp::now(),
         }));
     }
     // No timing will follow a launch that failed or was captured, and the consumer would wait.

@@ -4,6 +4,7 @@ mod autograd;
 mod buffers;
 mod callback_table;
 mod callbacks;
+mod gate;
 mod graph_events;
 mod graphs;
 mod launch;

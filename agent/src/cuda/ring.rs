@@ -5,12 +5,14 @@
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
+use crate::os::memory;
 use crate::os::shared::{self, AtomicU64};
 use crate::probes::ProbeRate;
 use crate::sampling::Sample;
 use crate::tables::contexts::ContextId;
 
 const INDEX_BITS: u32 = 20;
+const SLOTS_PER_LINE: usize = 8;
 const SLOTS_PER_PAGE: u32 = 512;
 /// About as many launches as one thread can make between two flushes.
 const PREPARED_SLOTS: u32 = 1 << 15;
@@ -81,6 +83,7 @@ impl Ring {
     fn store(&self, correlation: u32, bits: u64) {
         if let Some(slot) = self.slot(correlation) {
             slot.store(bits | tag(correlation), Release);
+            memory::prepare_to_write(std::ptr::from_ref(slot).wrapping_add(SLOTS_PER_LINE));
         }
     }
 

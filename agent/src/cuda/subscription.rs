@@ -8,21 +8,24 @@
 //!   So a pause waits until CUPTI has returned every buffer with a wanted graph record in it.
 //! - A pause during a launch can silence that thread for good, with no error. On 13.0 the first pause
 //!   usually does, if tracing began before the context existed. So where we may pause, tracing begins
-//!   at the first launch, and a pause holds new launches back and waits for those under way.
+//!   at the first launch. And whatever turns tracing off first closes the [`Gate`].
+//! - CUPTI is never finalised. Each attach after that leaks 76 KB or more, and waits for every
+//!   running kernel.
 //! - While another profiler traces, we do not: see [`crate::guest`].
 
 use std::path::PathBuf;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::{Duration, Instant};
 
 use cupti_sys::callback::{STATE_FATAL_ERROR, domain, resource};
 use cupti_sys::driver_api::{self, ApiKind};
 use cupti_sys::record::kind;
-use cupti_sys::{CallError, Callback, Cupti, Flush, Subscriber, Version};
+use cupti_sys::{CallError, Callback, Cupti, Flush, Version};
 use parking_lot::Mutex;
 
 use super::callback_table::{CallbackTable, Client};
+use super::gate::{Gate, Lane, Phase};
 use super::loading::{AttachError, load};
 use super::{Buffers, callbacks, graph_events};
 use crate::log;
@@ -34,25 +37,21 @@ const OPERATION_KINDS: [u32; 3] = [kind::CONCURRENT_KERNEL, kind::MEMCPY, kind::
 const MAX_SWITCH_WAIT: Duration = Duration::from_millis(100);
 /// A pause holds launches back for this long at most, then is tried again later.
 const MAX_LAUNCH_WAIT: Duration = Duration::from_micros(300);
+/// A stop that cannot be put off holds them for this long, then goes ahead.
+const MAX_STOP_WAIT: Duration = Duration::from_millis(20);
 
 pub struct Subscription {
     pub cupti: Cupti,
     pub path: PathBuf,
     pub version: Version,
     pub callbacks: CallbackTable,
-    subscriber: Subscriber,
     may_pause: bool,
     /// Held during every change.
     state: Mutex<State>,
-    /// Tracing is on, and no pause is under way.
-    tracing: AtomicBool,
-    /// Set before `tracing` is cleared for a pause, and until that is over.
-    pausing: AtomicBool,
+    gate: Gate,
     broken: AtomicBool,
     /// Another profiler has the activity API, and we must not so much as flush.
     lent: AtomicBool,
-    /// Traced launches that are between their two callbacks.
-    launching: AtomicU32,
     /// No wanted graph record is in a buffer with a later serial number than this. 0 if none.
     last_graph_buffer: AtomicU64,
     pause_wanted: AtomicBool,
@@ -82,14 +81,11 @@ impl Subscription {
             path,
             version,
             callbacks: CallbackTable::new(subscriber),
-            subscriber,
             lent: AtomicBool::new(false),
             may_pause: version.can_pause() && !traces_for_good,
             state: Mutex::default(),
-            tracing: AtomicBool::new(false),
-            pausing: AtomicBool::new(false),
+            gate: Gate::default(),
             broken: AtomicBool::new(false),
-            launching: AtomicU32::new(0),
             last_graph_buffer: AtomicU64::new(0),
             pause_wanted: AtomicBool::new(false),
             pauses: AtomicU64::new(0),
@@ -127,7 +123,7 @@ impl Subscription {
         })();
         if outcome.is_err() {
             self.give_up();
-            let _ = self.cupti.unsubscribe(self.subscriber);
+            let _ = self.cupti.unsubscribe(self.callbacks.subscriber());
         }
         outcome
     }
@@ -135,7 +131,7 @@ impl Subscription {
     /// After this we make no more calls to CUPTI.
     pub fn give_up(&self) {
         self.broken.store(true, SeqCst);
-        self.tracing.store(false, SeqCst);
+        self.gate.set(Phase::Untraced);
     }
 
     pub fn is_broken(&self) -> bool {
@@ -152,59 +148,57 @@ impl Subscription {
 
     /// Returns to standby, if the last window has closed or never can.
     pub fn stop_watching_launches(&self) {
-        if !(self.may_pause && self.tracing.load(SeqCst)) {
+        if !self.may_pause || self.gate.is(Phase::Untraced) {
             self.set_watching_launches(&mut self.state.lock(), false);
         }
     }
 
     /// Makes sure that the calling thread's launch is traced. If so, [`Self::end_launch`] follows.
     #[inline]
-    pub fn begin_launch(&self) -> bool {
-        if self.may_pause {
-            // Either a pause sees this count, or we see that it has cleared `tracing`.
-            self.launching.fetch_add(1, SeqCst);
+    pub fn begin_launch(&self, lane: Lane) -> bool {
+        if self.is_pause_wanted() {
             self.pause_wanted.store(false, Relaxed);
         }
-        let traced = self.tracing.load(SeqCst) || self.resume();
-        if !traced {
-            self.end_launch(None);
-        }
-        traced
+        self.gate.enter(lane) || self.enter_after_change(lane, true)
     }
 
     /// Keeps a pause out of a launch that is not wanted. If it must, [`Self::end_launch`] follows.
     #[inline]
-    pub fn begin_unwanted_launch(&self) -> bool {
-        while self.may_pause && (self.tracing.load(SeqCst) || self.pausing.load(SeqCst)) {
-            self.launching.fetch_add(1, SeqCst);
-            if self.tracing.load(SeqCst) {
-                return true;
-            }
-            self.launching.fetch_sub(1, SeqCst);
-            if self.state.try_lock_for(MAX_SWITCH_WAIT).is_none() {
-                break;
-            }
+    pub fn begin_unwanted_launch(&self, lane: Lane) -> bool {
+        !self.gate.is(Phase::Untraced)
+            && (self.gate.enter(lane) || self.enter_after_change(lane, false))
+    }
+
+    #[cold]
+    fn enter_after_change(&self, lane: Lane, is_wanted: bool) -> bool {
+        let is_ours = || !self.is_broken() && !self.is_lent();
+        let must_wait = is_ours() || self.gate.is(Phase::Changing);
+        let state = must_wait.then(|| self.state.try_lock_for(MAX_SWITCH_WAIT));
+        let Some(mut state) = state.flatten().filter(|_| is_ours()) else {
+            return false;
+        };
+        if is_wanted && let Err(error) = self.enable_activity(&mut state) {
+            self.give_up();
+            log::problem(AttachError::from(error).to_string());
         }
-        false
+        self.gate.enter(lane)
     }
 
     /// `buffers` is given after a wanted graph launch.
     #[inline]
-    pub fn end_launch(&self, buffers: Option<&Buffers>) {
-        if self.may_pause {
-            if let Some(buffers) = buffers {
-                self.last_graph_buffer
-                    .fetch_max(buffers.latest_serial().max(1), SeqCst);
-            }
-            self.launching.fetch_sub(1, SeqCst);
+    pub fn end_launch(&self, lane: Lane, buffers: Option<&Buffers>) {
+        if let Some(buffers) = buffers.filter(|_| self.may_pause) {
+            self.last_graph_buffer
+                .fetch_max(buffers.latest_serial().max(1), SeqCst);
         }
+        self.gate.leave(lane);
     }
 
     /// Notes that launches are no longer wanted. Returns whether that is news to the worker.
     #[inline]
     pub fn want_pause(&self) -> bool {
         self.may_pause
-            && self.tracing.load(Relaxed)
+            && self.gate.is(Phase::Traced)
             && !self.is_pause_wanted()
             && !self.pause_wanted.swap(true, Relaxed)
     }
@@ -232,25 +226,13 @@ impl Subscription {
         if !graphs_collected() {
             return;
         }
-        self.pausing.store(true, SeqCst);
-        self.tracing.store(false, SeqCst);
-        if self.launches_end_soon() && graphs_collected() {
+        let began = Instant::now();
+        let is_too_late = || !self.is_pause_wanted() || began.elapsed() > MAX_LAUNCH_WAIT;
+        if self.gate.close(is_too_late) && graphs_collected() {
             self.disable_activity(&mut state);
             self.pauses.fetch_add(1, Relaxed);
         }
-        self.tracing.store(state.activity_enabled, SeqCst);
-        self.pausing.store(false, SeqCst);
-    }
-
-    fn launches_end_soon(&self) -> bool {
-        let began = Instant::now();
-        while self.launching.load(SeqCst) > 0 {
-            if !self.is_pause_wanted() || began.elapsed() > MAX_LAUNCH_WAIT {
-                return false;
-            }
-            std::thread::yield_now();
-        }
-        true
+        self.reopen_gate(&state);
     }
 
     pub fn pauses(&self) -> u64 {
@@ -259,9 +241,9 @@ impl Subscription {
 
     /// Hands the activity API to another profiler. `redirect` sends it the buffer requests.
     pub fn lend(&self, redirect: impl FnOnce()) {
-        let was_lent = self.lent.swap(true, SeqCst);
         let mut state = self.state.lock();
-        self.tracing.store(false, SeqCst);
+        self.close_gate_firmly();
+        let was_lent = self.lent.swap(true, SeqCst);
         redirect();
         if !was_lent {
             // Its first records would otherwise go into what is left of our buffers.
@@ -272,6 +254,7 @@ impl Subscription {
         }
         state.activity_enabled = false;
         self.pause_wanted.store(false, Relaxed);
+        self.reopen_gate(&state);
     }
 
     /// The next wanted launch resumes tracing.
@@ -290,17 +273,33 @@ impl Subscription {
         if self.is_lent() {
             return;
         }
-        self.tracing.store(false, SeqCst);
+        let is_quiet = self.close_gate_firmly();
         let _ = self.cupti.register_buffers(
             callbacks::on_buffer_requested,
             callbacks::on_buffer_completed,
         );
-        if self.version.can_pause() && buffers.oldest_held().is_none() {
+        if is_quiet && self.version.can_pause() && buffers.oldest_held().is_none() {
             self.disable_activity(&mut state);
         }
         state.activity_enabled = false;
+        self.reopen_gate(&state);
     }
 
+    fn close_gate_firmly(&self) -> bool {
+        let began = Instant::now();
+        self.gate.close(|| began.elapsed() > MAX_STOP_WAIT)
+    }
+
+    fn reopen_gate(&self, state: &State) {
+        self.gate
+            .set(if state.activity_enabled && !self.is_broken() {
+                Phase::Traced
+            } else {
+                Phase::Untraced
+            });
+    }
+
+    /// Only while the gate is closed.
     fn disable_activity(&self, state: &mut State) {
         for kind in OPERATION_KINDS.into_iter().chain([kind::PEER_MEMCPY]) {
             // Tracing that stays on costs time, and its records are discarded.
@@ -309,20 +308,6 @@ impl Subscription {
         state.activity_enabled = false;
         self.last_graph_buffer.store(0, SeqCst);
         self.pause_wanted.store(false, Relaxed);
-    }
-
-    #[cold]
-    fn resume(&self) -> bool {
-        let is_ours = || !self.is_broken() && !self.is_lent();
-        let state = is_ours().then(|| self.state.try_lock_for(MAX_SWITCH_WAIT));
-        let Some(mut state) = state.flatten().filter(|_| is_ours()) else {
-            return false;
-        };
-        if let Err(error) = self.enable_activity(&mut state) {
-            self.give_up();
-            log::problem(AttachError::from(error).to_string());
-        }
-        state.activity_enabled
     }
 
     fn enable_activity(&self, state: &mut State) -> Result<(), CallError> {
@@ -334,7 +319,7 @@ impl Subscription {
             let _ = self.cupti.enable_activity(kind::PEER_MEMCPY);
             state.activity_enabled = true;
         }
-        self.tracing.store(true, SeqCst);
+        self.reopen_gate(state);
         Ok(())
     }
 

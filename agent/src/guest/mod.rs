@@ -30,11 +30,15 @@ use clock::{Clock, GuestClock};
 
 /// Kinds that follow the program's work: kernels, copies, memsets and API calls.
 /// A guest that turns the last of these off has finished, whatever else it leaves on.
-const WORK_KINDS: u128 =
-    1 << kind::MEMCPY | 1 << kind::MEMSET | 1 << kind::CONCURRENT_KERNEL | 1 << 3 | 1 << 4 | 1 << 5;
+const WORK_KINDS: u128 = 1 << kind::MEMCPY
+    | 1 << kind::MEMSET
+    | 1 << kind::CONCURRENT_KERNEL
+    | 1 << kind::KERNEL
+    | 1 << kind::DRIVER
+    | 1 << kind::RUNTIME;
 /// Tracing graphs whole. Once a graph has been traced by node it can crash the host, and the nodes'
 /// records never come back. A guest that asks for it gets those records instead.
-const GRAPH_TRACE: u32 = 51;
+const GRAPH_TRACE: u32 = kind::GRAPH_TRACE;
 
 /// Never held during a call to CUPTI or to the guest.
 static GUEST: Mutex<Guest> = Mutex::new(Guest::NONE);

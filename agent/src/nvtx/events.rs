@@ -6,12 +6,13 @@ use std::ffi::c_int;
 
 use warplight_proto::v1::RangeKind;
 
+use crate::os::Stamp;
 use crate::tables::domains::DomainId;
 use crate::tables::names::Name;
 use crate::tables::paths::{PathId, Step};
 use crate::thread::{self, ThreadState};
 use crate::timeline::{Event, Opening};
-use crate::{anomaly, cuda, os};
+use crate::{anomaly, cuda};
 
 /// NVTX's answer to a pop with nothing to pop. A push never gets it: some programs would then skip
 /// the pop.
@@ -109,7 +110,7 @@ fn open(state: &mut ThreadState, kind: RangeKind, key: u64, domain: DomainId, na
             key,
             name: name.id,
             domain,
-            time_ns: os::now_ns(),
+            time: Stamp::now(),
         }))
 }
 
@@ -125,7 +126,7 @@ fn close(
         state.record(Event::Close {
             kind,
             key,
-            time_ns: os::now_ns(),
+            time: Stamp::now(),
         });
     }
 }

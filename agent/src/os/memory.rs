@@ -49,3 +49,15 @@ pub unsafe fn release(start: usize, bytes: usize) {
         unsafe { libc::madvise(start as *mut libc::c_void, bytes, libc::MADV_DONTNEED) };
     }
 }
+
+/// Starts fetching a cache line that this thread will soon write, and the worker has lately read.
+#[inline]
+pub fn prepare_to_write<T>(address: *const T) {
+    // SAFETY: a prefetch changes nothing, and ignores an address that is not mapped.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        std::arch::asm!("prefetchw [{}]", in(reg) address.addr(), options(nomem, nostack, preserves_flags));
+        #[cfg(target_arch = "aarch64")]
+        std::arch::asm!("prfm pstl1keep, [{}]", in(reg) address.addr(), options(nomem, nostack, preserves_flags));
+    }
+}

@@ -1,5 +1,6 @@
 //! Safe wrappers for what we ask of the operating system.
 
+mod clock;
 mod free_list;
 pub mod libraries;
 mod lock;
@@ -13,22 +14,11 @@ use std::mem::MaybeUninit;
 use std::thread::{Builder, Thread};
 use std::{io, ptr};
 
+pub use clock::{Converter, Stamp, now_ns};
 pub use free_list::{FreeList, Taken};
 pub use lock::Lock;
 
 use crate::guard::guarded;
-
-/// The time by the clock that CUPTI stamps its records with.
-#[inline]
-pub fn now_ns() -> u64 {
-    let mut time = libc::timespec {
-        tv_sec: 0,
-        tv_nsec: 0,
-    };
-    // SAFETY: `time` is writable.
-    unsafe { libc::clock_gettime(libc::CLOCK_REALTIME, &mut time) };
-    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
-}
 
 pub fn thread_id() -> u32 {
     // SAFETY: gettid takes no arguments. Old C libraries have no wrapper for it.
@@ -61,8 +51,8 @@ pub fn random() -> u64 {
     RandomState::new().hash_one((now_ns(), std::process::id()))
 }
 
-/// Starts a thread that takes none of the host's signals.
-pub fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> io::Result<Thread> {
+/// Starts a thread that takes none of the host's signals. A refusal is worded for the user.
+pub fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> Result<Thread, String> {
     let guarded_body = || {
         guarded(|| {
             body();
@@ -71,6 +61,11 @@ pub fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> io::Result<Thr
     };
     with_signals_blocked(|| Builder::new().name(name.into()).spawn(guarded_body))
         .map(|handle| handle.thread().clone())
+        .map_err(|error| {
+            format!(
+                "cannot start a thread ({error}), so nothing is recorded; raise the process limit"
+            )
+        })
 }
 
 /// Gives this thread an empty descriptor table of its own, where Linux can (from 5.9). A host that

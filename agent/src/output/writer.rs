@@ -80,11 +80,6 @@ impl Writer {
             // Nobody may be waiting any more.
             let _ = opened.send(outcome);
             write_all(destination, &packets, &theirs);
-        })
-        .map_err(|error| {
-            format!(
-                "cannot start a thread ({error}), so nothing is recorded; raise the process limit"
-            )
         })?;
         alive.recv_timeout(MAX_OPEN_WAIT).unwrap_or(Ok(()))?;
         Ok(Self {

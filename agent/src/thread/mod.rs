@@ -105,7 +105,7 @@ impl ThreadState {
 
     /// Queues an event, with the extras gathered for it. Returns whether there was room.
     #[inline]
-    pub fn record(&mut self, event: Event) -> bool {
+    pub fn record(&mut self, event: Event<os::Stamp>) -> bool {
         let session = self.session;
         let queued = self.slot.is_some_and(|slot| {
             let wake = || session.worker.wake();

@@ -12,6 +12,7 @@ use crate::os::{FreeList, Taken, memory};
 const CHUNKS: u32 = if cfg!(test) { 2 } else { 4096 };
 const CHUNK_WORDS: usize = if cfg!(test) { 9 } else { 511 };
 const EVENT_WORDS: usize = 4;
+const PREFETCH_WORDS: usize = 16;
 const EXTRA_WORDS_SHIFT: u32 = 48;
 /// The worker is woken each time this many more chunks are in use.
 const WAKE_EVERY_CHUNKS: u32 = CHUNKS.div_ceil(8);
@@ -113,6 +114,7 @@ impl Producer {
                 Relaxed,
             );
         }
+        memory::prepare_to_write(for_event.as_ptr().wrapping_add(PREFETCH_WORDS));
         self.len += words;
         chunk.len.store(self.len as u32, Release);
         true

@@ -152,11 +152,11 @@ impl FrameBuilder {
             .context
             .push(self.segment.context(call.context, PathId::ROOT));
         columns.thread_delta.push(delta(&mut last.thread, thread));
-        columns.start_ns_delta.push(last.start_delta(call.start_ns));
+        columns.start_ns_delta.push(last.start_delta(call.start));
         // The clock can be set back.
         columns
             .duration_ns
-            .push(call.end_ns.saturating_sub(call.start_ns));
+            .push(call.end.saturating_sub(call.start));
         columns
             .correlation_delta
             .push(delta(&mut last.correlation, call.correlation));
@@ -167,7 +167,7 @@ impl FrameBuilder {
         let Opening {
             kind,
             domain,
-            time_ns,
+            time: time_ns,
             ..
         } = range.opening;
         let Rows {

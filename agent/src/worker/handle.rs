@@ -29,11 +29,11 @@ impl WorkerHandle {
     pub fn start(&self, session: &'static Session) -> bool {
         let started = self.started.get_or_init(|| {
             let identity = Identity::new(&session.settings);
-            let outputs = Outputs::open(&session.settings, &identity.file_stem(), identity.process());
+            let outputs =
+                Outputs::open(&session.settings, &identity.file_stem(), identity.process());
             let has_output = !outputs.is_empty();
             let thread = os::spawn("warplight", move || super::run(session, outputs, identity));
-            let refusal = |error: &_| log::problem(format!("cannot start a thread ({error}), so nothing is recorded; raise the process limit"));
-            let thread = thread.inspect_err(refusal).ok()?;
+            let thread = thread.map_err(log::problem).ok()?;
             register_exit_handler();
             Some((thread, has_output))
         });

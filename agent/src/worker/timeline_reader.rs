@@ -52,6 +52,8 @@ struct Ending {
 
 impl TimelineReader {
     pub fn drain(&mut self, session: &Session, frames: &mut FrameBuilder) {
+        let mut clock = session.clock.lock();
+        clock.refresh();
         let waiting_ends = std::mem::take(&mut self.early_ends);
         let dropped = || session.dropped_events.fetch_add(1, Relaxed);
         for (index, slot) in session.slots.iter() {
@@ -67,7 +69,7 @@ impl TimelineReader {
             reader.queue.drain(
                 &session.chunks,
                 &slot.queue,
-                |words, extras| match Event::unpack(words) {
+                |words, extras| match Event::unpack(words, &mut clock) {
                     Some(Event::Call(call)) => frames.add_call(&call, thread),
                     Some(Event::Open(opening)) => {
                         let range = OpenRange {
@@ -89,13 +91,13 @@ impl TimelineReader {
                                 }
                                 self.spans.insert(opening.key, range);
                             }
-                            _ => range.finish(frames, opening.time_ns, thread, &[]),
+                            _ => range.finish(frames, opening.time, thread, &[]),
                         }
                     }
                     Some(Event::Close {
                         kind: RangeKind::PushPop,
                         key,
-                        time_ns,
+                        time: time_ns,
                     }) => {
                         if let Some(position) = reader
                             .pushed
@@ -108,7 +110,9 @@ impl TimelineReader {
                                 .finish(frames, time_ns, thread, extras);
                         }
                     }
-                    Some(Event::Close { key, time_ns, .. }) => match self.spans.remove(&key) {
+                    Some(Event::Close {
+                        key, time: time_ns, ..
+                    }) => match self.spans.remove(&key) {
                         Some(range) => range.finish(frames, time_ns, thread, extras),
                         None => self.early_ends.push((
                             key,

@@ -61,6 +61,14 @@ fn a_guest_that_finds_cupti_by_dlsym() {
 }
 
 #[test]
+fn a_guests_arrival_silences_no_thread_that_is_launching() {
+    let launch = Launch::program("guest_by_dlsym").arg("beside");
+    let launch = launch.loading(Loading::Preload);
+    let outcome = launch.env("SIM_TRACED_LAUNCH_NS", "500000").run_cleanly();
+    assert_eq!(outcome.counts("range").get("afterwards"), Some(&5));
+}
+
+#[test]
 fn a_guest_under_record() {
     let launch = Launch::program("guest_by_dlsym").arg("finalizing");
     let outcome = launch.loading(Loading::Record).run_cleanly();

@@ -31,7 +31,8 @@ fn claim_operation(claims: &mut Claims, c_type: &str, ours: &OperationLayout) {
 
 fn claim_records(claims: &mut Claims, revisions: &Revisions) {
     same_constants!(claims, kind, "CUPTI_ACTIVITY_KIND_" {
-        MEMCPY, MEMSET, DEVICE, CONCURRENT_KERNEL, PEER_MEMCPY = "MEMCPY2"
+        MEMCPY, MEMSET, KERNEL, DRIVER, RUNTIME, DEVICE, CONCURRENT_KERNEL, GRAPH_TRACE,
+        PEER_MEMCPY = "MEMCPY2"
     });
 
     let kernel = &format!("CUpti_ActivityKernel{}", revisions.kernel);
