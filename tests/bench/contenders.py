@@ -19,6 +19,7 @@ NAMES = (
     "bare",
     "empty",
     "trace",
+    "empty-paused",
     "sample",
     "empty-standby",
     "standby",
@@ -26,8 +27,10 @@ NAMES = (
     "torch.profiler",
 )
 # Warplight's modes, and the empty client that does the same duty.
-BASELINES = {"trace": "empty", "standby": "empty-standby"}
+BASELINES = {"trace": "empty", "sample": "empty-paused", "standby": "empty-standby"}
 RECORDING = "recording"
+# The operations in a window at the default budget.
+DEFAULT_WINDOW = 833
 
 
 @dataclass(frozen=True)
@@ -47,7 +50,7 @@ class Contender:
             command = [str(toolchain.binary(LOOPS))]
         else:
             command = [sys.executable, str(PROGRAMS / "model_turns.py"), *self.flags]
-        env = {"OMP_NUM_THREADS": "1", **self.env}
+        env = {"OMP_NUM_THREADS": "1", "PYTHONHASHSEED": "0", **self.env}
         if "WARPLIGHT_MODE" in env:
             env["WARPLIGHT_OUTPUT"] = str(folder / RECORDING)
         if self.nsys:
@@ -118,7 +121,7 @@ def built_in(name: str, options: argparse.Namespace, toolchain: Toolchain) -> Co
         env = {
             "CUDA_INJECTION64_PATH": client,
             "EMPTY_CLIENT_CUPTI": find_cupti(options),
-            "EMPTY_CLIENT_MODE": "trace" if name == "empty" else "standby",
+            "EMPTY_CLIENT_MODE": name.partition("-")[2] or "trace",
         }
         return Contender(name, env, library=client)
     agent = machine.agent_path(machine.executable(options.warplight, "--warplight"))
@@ -132,4 +135,5 @@ def built_in(name: str, options: argparse.Namespace, toolchain: Toolchain) -> Co
         # The budget is a share of wall time, and a process runs only during its turns.
         processes = len({"bare", *options.contenders}) + len(options.inject)
         env["WARPLIGHT_BUDGET"] = str(max(0.01, 1 / (processes * options.copies)))
+        env["WARPLIGHT_WINDOW"] = str(DEFAULT_WINDOW)
     return Contender(name, env, library="libcupti")

@@ -2,7 +2,8 @@
 // profiler built on CUPTI can avoid. Load it with CUDA_INJECTION64_PATH.
 //
 //   EMPTY_CLIENT_CUPTI   path of libcupti
-//   EMPTY_CLIENT_MODE    "trace", or "standby" for the resource callbacks alone
+//   EMPTY_CLIENT_MODE    "trace"; "paused" to stop tracing after the first launches; or "standby" for
+//                        the resource callbacks alone
 //
 // Any failure ends the program, because a baseline that does not trace would be a false one.
 #include <cupti.h>
@@ -17,6 +18,7 @@
 #define BUFFER_BYTES (1 << 20)
 #define POOL_BUFFERS 16
 #define FLUSH_MICROSECONDS 100000
+#define LAUNCHES_BEFORE_PAUSE 1000
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 
 static void *library;
@@ -74,8 +76,29 @@ static void on_complete(CUcontext context, uint32_t stream, uint8_t *buffer, siz
   if (!kept) free(buffer);
 }
 
+static void set_tracing(int on) {
+  static const CUpti_ActivityKind kinds[] = {
+      CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
+      CUPTI_ACTIVITY_KIND_MEMCPY,
+      CUPTI_ACTIVITY_KIND_MEMSET,
+      CUPTI_ACTIVITY_KIND_MEMCPY2,
+  };
+  for (size_t i = 0; i < COUNT(kinds); i++)
+    if (on) CHECKED(cuptiActivityEnable, kinds[i]);
+    else CHECKED(cuptiActivityDisable, kinds[i]);
+}
+
 static void on_callback(void *user, CUpti_CallbackDomain domain, CUpti_CallbackId id, const void *data) {
   (void)user, (void)domain, (void)id, (void)data;
+}
+
+static void on_callback_then_pause(void *user, CUpti_CallbackDomain domain, CUpti_CallbackId id, const void *data) {
+  static int launches;
+  (void)user, (void)id;
+  if (launches > LAUNCHES_BEFORE_PAUSE || domain != CUPTI_CB_DOMAIN_DRIVER_API) return;
+  if (((const CUpti_CallbackData *)data)->callbackSite != CUPTI_API_ENTER) return;
+  if (launches % LAUNCHES_BEFORE_PAUSE == 0) set_tracing(launches == 0);
+  launches++;
 }
 
 static void *flush_periodically(void *unused) {
@@ -96,35 +119,28 @@ static void on_exit_of_program(void) {
   fprintf(stderr, "empty client: received %llu bytes\n", (unsigned long long)delivered_bytes);
 }
 
-static int is_traced_call(const char *name) {
+static int is_watched_call(const char *name, int with_waits) {
   static const char *const prefixes[] = {
       "cuLaunchKernel", "cuLaunchCooperativeKernel", "cuGraphLaunch",      "cuMemcpy",
       "cuMemset",       "cuCtxSynchronize",          "cuStreamSynchronize", "cuEventSynchronize",
   };
   for (size_t i = 0; i < COUNT(prefixes); i++)
-    if (strncmp(name, prefixes[i], strlen(prefixes[i])) == 0) return 1;
+    if (strncmp(name, prefixes[i], strlen(prefixes[i])) == 0) return with_waits || !strstr(name, "Synchronize");
   return 0;
 }
 
-static void start_tracing(CUpti_SubscriberHandle subscriber) {
-  static const CUpti_ActivityKind kinds[] = {
-      CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
-      CUPTI_ACTIVITY_KIND_MEMCPY,
-      CUPTI_ACTIVITY_KIND_MEMSET,
-      CUPTI_ACTIVITY_KIND_MEMCPY2,
-  };
+static void watch_launches(CUpti_SubscriberHandle subscriber, int with_waits) {
   int enabled = 0;
   for (CUpti_CallbackId id = 1; id < CUPTI_DRIVER_TRACE_CBID_SIZE; id++) {
     const char *name = NULL;
     CUptiResult named = CUPTI(cuptiGetCallbackName)(CUPTI_CB_DOMAIN_DRIVER_API, id, &name);
-    if (named != CUPTI_SUCCESS || !name || !is_traced_call(name)) continue;
+    if (named != CUPTI_SUCCESS || !name || !is_watched_call(name, with_waits)) continue;
     enabled += CUPTI(cuptiEnableCallback)(1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API, id) == CUPTI_SUCCESS;
   }
   if (!enabled) fail("cuptiEnableCallback", "no driver call could be enabled");
   // Touched now, so that no page fault falls in a timed turn.
   while (pooled < POOL_BUFFERS) pool[pooled++] = memset(new_buffer(), 1, BUFFER_BYTES);
   CHECKED(cuptiActivityRegisterCallbacks, on_request, on_complete);
-  for (size_t i = 0; i < COUNT(kinds); i++) CHECKED(cuptiActivityEnable, kinds[i]);
   pthread_t flusher;
   if (pthread_create(&flusher, NULL, flush_periodically, NULL)) fail("pthread_create", "refused");
   atexit(on_exit_of_program);
@@ -141,9 +157,11 @@ int InitializeInjection(void) {
   if (!path || !mode) fail("not set", "EMPTY_CLIENT_CUPTI or EMPTY_CLIENT_MODE");
   if (!(library = dlopen(path, RTLD_NOW))) fail("dlopen", dlerror());
   CUpti_SubscriberHandle subscriber;
-  CHECKED(cuptiSubscribe, &subscriber, on_callback, NULL);
+  int traces = strcmp(mode, "trace") == 0, pauses = strcmp(mode, "paused") == 0;
+  CHECKED(cuptiSubscribe, &subscriber, pauses ? on_callback_then_pause : on_callback, NULL);
   for (size_t i = 0; i < COUNT(resources); i++)
     CHECKED(cuptiEnableCallback, 1, subscriber, CUPTI_CB_DOMAIN_RESOURCE, resources[i]);
-  if (strcmp(mode, "trace") == 0) start_tracing(subscriber);
+  if (traces || pauses) watch_launches(subscriber, traces);
+  if (traces) set_tracing(1);
   return 1;
 }

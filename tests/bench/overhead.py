@@ -42,12 +42,12 @@ def parse_options() -> argparse.Namespace:
         "--seconds",
         type=float,
         default=10,
-        help="for each workload (default: %(default)s)",
+        help="for the launch loop; the others get multiples (default: %(default)s)",
     )
     add(
         "--turn-ms",
         type=float,
-        default=20,
+        default=10,
         help="bare length of a turn (default: %(default)s)",
     )
     add(

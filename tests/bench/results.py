@@ -1,11 +1,14 @@
 """The benchmark's measurements, and the tables made from them."""
 
+import random
 import statistics
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from contenders import BASELINES
 from workloads import FLOOD
+
+RESAMPLES = 400
 
 
 @dataclass
@@ -38,17 +41,22 @@ class Results:
 Cell = Callable[[dict[str, Series]], str]
 
 
-def median_ratio(ours: Series, base: Series) -> str:
-    ratios = [a / b for a, b in zip(ours.times(), base.times(), strict=False)]
-    if len(ratios) < 2:
-        return ""
-    low, median, high = statistics.quantiles(ratios, method="inclusive")
-    return f"{median:.3f} ({low:.2f}-{high:.2f})"
+def ratio(ours: Series, base: Series) -> str:
+    """All rounds together, with a 95% margin from resampling both rounds and processes."""
+    rounds = list(zip(ours.rounds, base.rounds, strict=False))
+    draw = random.Random(0)
 
+    def resampled() -> float:
+        chosen = draw.choices(rounds, k=len(rounds))
+        totals = []
+        for side in zip(*chosen, strict=True):
+            processes = [sum(times) for times in zip(*side, strict=False)]
+            totals.append(statistics.mean(draw.choices(processes, k=len(processes))))
+        return totals[0] / totals[1]
 
-def total_ratio(ours: Series, base: Series) -> str:
-    ours_ns, base_ns = zip(*zip(ours.times(), base.times(), strict=False), strict=True)
-    return f"{sum(ours_ns) / sum(base_ns):.3f}"
+    whole = sum(ours.times()[: len(rounds)]) / sum(base.times()[: len(rounds)])
+    margin = 2 * statistics.stdev(resampled() for _ in range(RESAMPLES))
+    return f"{whole:.3f} ± {margin:.3f}"
 
 
 def added_memory(ours: Series, base: Series) -> str:
@@ -105,12 +113,10 @@ def markdown(results: Results) -> str:
         name for series in timed.values() for name in series if name != "bare"
     )
     pairs = [*((name, "bare") for name in names), *BASELINES.items()]
-
-    def ratios(describe: Callable[[Series, Series], str]) -> list[tuple[str, Cell]]:
-        return [
-            (f"{ours} / {base}", between(ours, base, describe)) for ours, base in pairs
-        ]
-
+    ratios = [
+        ("bare step", of("bare", bare_step)),
+        *((f"{ours} / {base}", between(ours, base, ratio)) for ours, base in pairs),
+    ]
     memory = [
         ("trace", "empty"),
         ("trace", "bare"),
@@ -128,11 +134,9 @@ def markdown(results: Results) -> str:
             for a, b in memory
         ),
     ]
-    medians = [("bare step", of("bare", bare_step)), *ratios(median_ratio)]
     parts = [
         f"{results.machine}\n",
-        table("Time: the median of the rounds' ratios, with quartiles", timed, medians),
-        table("Time: the ratio of all rounds together", timed, ratios(total_ratio)),
+        table("Time, with 95% margins", timed, ratios),
         table("Throughput, disk and memory", results.series, resources),
         *(f"Lost by {name}: {lost}" for name, lost in results.lost.items()),
         *(f"PROBLEM: {problem}" for problem in results.problems),

@@ -23,6 +23,8 @@ from report import Report, count
 
 START_SECONDS, WARM_UP_SECONDS, TURN_SECONDS, EXIT_SECONDS = 90, 45, 15, 20
 FLOOD_MS = 1000
+# Rounds are played for this long before they count, while sample mode finds its rate.
+LEAD_IN_SECONDS = 2.5
 # For the agent to write what it holds.
 SETTLE_SECONDS = 0.5
 
@@ -31,7 +33,7 @@ SETTLE_SECONDS = 0.5
 class Player:
     contender: Contender
     workloads: list[Workload]
-    is_first: bool
+    copy: int
     worker: Worker
     failed: bool = False
     gone: bool = False
@@ -117,7 +119,7 @@ class Tournament:
                     if own:
                         home = folder / f"{contender.name}-{program.value}-{copy}"
                         worker = contender.start(program, tools, home)
-                        self.players.append(Player(contender, own, copy == 0, worker))
+                        self.players.append(Player(contender, own, copy, worker))
         deadline = time.monotonic() + START_SECONDS
         for player in self.players:
             with self.guarding(player):
@@ -146,18 +148,16 @@ class Tournament:
                 player.worker.answer(deadline - time.monotonic())
 
         steps = workload.steps(FLOOD_MS if workload is FLOOD else self.options.turn_ms)
-        end = time.monotonic() + self.options.seconds
+        end = time.monotonic() + LEAD_IN_SECONDS
+        while workload is not FLOOD and entrants() and time.monotonic() < end:
+            self.play_round(entrants(), workload, steps)
+        end = time.monotonic() + self.options.seconds * workload.time_share
         rounds = 0
         while entrants() and (
             rounds < 1 if workload is FLOOD else rounds < 3 or time.monotonic() < end
         ):
-            times: dict[str, list[float]] = {}
-            for player in random.sample(entrants(), len(entrants())):
-                with self.guarding(player):
-                    step_ns = self.turn(player, workload, steps) / steps
-                    times.setdefault(player.contender.name, []).append(step_ns)
-            for name, processes in times.items():
-                series[name].rounds.append(processes)
+            for name, times in self.play_round(entrants(), workload, steps).items():
+                series[name].rounds.append(times)
             rounds += 1
 
         time.sleep(SETTLE_SECONDS)
@@ -166,9 +166,22 @@ class Tournament:
                 own = series[player.contender.name]
                 pages = int(player.proc("statm").split()[1])
                 own.resident_mib.append(pages * os.sysconf("SC_PAGE_SIZE") / 2**20)
-                if player.is_first:
+                if player.copy == 0:
                     own.recorded_bytes = player.recording_bytes() - sizes[player]
         self.progress(f"{workload.name}: {rounds} rounds")
+
+    def play_round(
+        self, players: list[Player], workload: Workload, steps: int
+    ) -> dict[str, list[float]]:
+        """Returns each contender's nanoseconds a step, by process."""
+        times: dict[str, list[float]] = {}
+        # One process of each contender after another, since the machine's speed drifts.
+        shuffled = random.sample(players, len(players))
+        for player in sorted(shuffled, key=lambda player: player.copy):
+            with self.guarding(player):
+                step_ns = self.turn(player, workload, steps) / steps
+                times.setdefault(player.contender.name, []).append(step_ns)
+        return times
 
     def turn(self, player: Player, workload: Workload, steps: int) -> int:
         # Only the launching thread is pinned: a profiler's own threads run on other cores, as they
@@ -196,12 +209,14 @@ class Tournament:
         """Checks that the baseline and Warplight did the work that they were timed for."""
         for player in self.players:
             with self.guarding(player):
-                if player.failed or not player.is_first:
+                if player.failed or player.copy != 0:
                     continue
                 name, output = player.contender.name, player.worker.output()
                 if name in ("trace", "sample"):
                     self.audit_recording(player)
-                if name == "empty" and not re.search(r"received [1-9]", output):
+                if name in ("empty", "empty-paused") and not re.search(
+                    r"received [1-9]", output
+                ):
                     raise Failure("the empty client received no records")
                 if complaint := re.search(r"^warplight: .*", output, re.MULTILINE):
                     self.progress(f"{player.worker.folder.name}: {complaint[0]}")

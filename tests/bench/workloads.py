@@ -18,6 +18,8 @@ class Workload:
     operations_per_step: int | None = None
     # Each process needs about 7 GiB of GPU memory, so a contender gets only one.
     large: bool = False
+    # Of --seconds. The workloads whose times vary most get more.
+    time_share: float = 1
 
     def steps(self, turn_ms: float) -> int:
         return max(3, round(turn_ms / self.step_ms))
@@ -26,11 +28,11 @@ class Workload:
 # In the order in which they run. Processes are let go as soon as they are no longer needed.
 WORKLOADS = (
     Workload("launch-loop", Program.LOOPS, 0.7, 200),
-    Workload("graph-loop", Program.LOOPS, 0.29, 300),
+    Workload("graph-loop", Program.LOOPS, 0.29, 300, time_share=0.5),
     Workload("flood", Program.LOOPS, 2, 4000),
-    Workload("eager-decode", Program.MODEL, 3),
-    Workload("graph-decode", Program.MODEL, 0.47),
-    Workload("training", Program.MODEL, 30, large=True),
+    Workload("eager-decode", Program.MODEL, 3, time_share=5),
+    Workload("graph-decode", Program.MODEL, 0.47, time_share=0.75),
+    Workload("training", Program.MODEL, 30, large=True, time_share=3),
 )
 # One long turn, to find the most records a second that tracing keeps up with.
 FLOOD = WORKLOADS[2]

@@ -22,6 +22,7 @@ class Failure(Exception):
 class Source:
     path: Path
     flags: tuple[str, ...] = ()
+    links_cupti: bool = False
 
 
 class Toolchain:
@@ -86,6 +87,10 @@ class Toolchain:
         target.parent.mkdir(parents=True, exist_ok=True)
         partial = target.with_name(f"partial-{os.getpid()}")
         command += ["-O2", *source.flags, str(source.path), "-o", str(partial), "-ldl"]
+        if source.links_cupti:
+            folders = ("lib", "lib64", "extras/CUPTI/lib64")
+            command += [f"-L{toolkit}/{folder}" for folder in folders]
+            command += ["-Wl,--no-as-needed", "-l:libcupti.so.13"]
         done = subprocess.run(command, capture_output=True, text=True, check=False)
         if done.returncode == 0:
             partial.rename(target)
