@@ -17,6 +17,7 @@
 )]
 
 mod anomaly;
+mod container;
 mod cuda;
 mod entry;
 mod guard;
