@@ -78,7 +78,8 @@ impl Filter {
         if self.from.is_some_and(|from| from > 0) && (sink.wants().calls || sink.wants().ranges) {
             matcher.lead_ins = lead_in::find(path, self.matcher())?;
         }
-        let profile = read::read(path, &mut Filtered { matcher, sink })?;
+        let mut profile = read::read(path, &mut Filtered { matcher, sink })?;
+        profile.whole_from_ns.take_if(|it| self.from >= Some(*it));
         for name in self.ranges.iter().flat_map(|path| path.split('/')) {
             if let Some(pattern) = profile.catalog.group_of(name) {
                 terminal::note(format_args!(

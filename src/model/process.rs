@@ -23,6 +23,8 @@ pub struct Process {
     pub names: BTreeMap<ObjectKey, String>,
     /// Its recording has no ending: it was killed, left by `_exit` or `exec`, or still runs.
     pub unfinished: bool,
+    /// Its number, from 1, among processes that agree in name, pid and host.
+    pub namesake: Option<u32>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -57,6 +59,9 @@ impl Process {
         let mut place = format!("pid {}", self.pid);
         if !self.host.is_empty() {
             place += &format!(" on {}", self.host);
+        }
+        if let Some(number) = self.namesake {
+            place += &format!(", #{number}");
         }
         match self.name.as_str() {
             "" => place,

@@ -15,6 +15,8 @@ pub struct Profile {
     pub warnings: Vec<String>,
     /// Each graph launch is one operation, of [`super::Shape::Graph`].
     pub whole_graphs: bool,
+    /// Rotation has deleted files that reached this far into the run.
+    pub whole_from_ns: Option<u64>,
 }
 
 /// What never became an event. Invalid times and unattributed work are marked on operations.

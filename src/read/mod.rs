@@ -18,7 +18,7 @@ use crate::model::{Catalog, Profile, Sink};
 use crate::terminal;
 use detect::{Format, detect};
 pub use progress::Progress;
-pub use recording::FrameDecoder;
+pub use recording::{FrameDecoder, rotation};
 
 /// Hands the events of `path` to `sink`, and prints any warnings.
 pub fn read(path: &Path, sink: &mut dyn Sink) -> Result<Profile> {

@@ -20,6 +20,8 @@ struct Document<'a> {
     dropped_events: u64,
     anomalies: &'a BTreeMap<String, u64>,
     whole_graphs: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    whole_from_ns: Option<u64>,
     unfinished: &'a Unfinished,
     idle: &'a Idle,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
@@ -112,6 +114,7 @@ pub fn write(out: &mut dyn Write, report: &Report) -> io::Result<()> {
         dropped_events: profile.losses.dropped_events,
         anomalies: &profile.losses.anomalies,
         whole_graphs: profile.whole_graphs,
+        whole_from_ns: profile.whole_from_ns,
         unfinished: &report.unfinished,
         idle: &report.idle,
         jobs: &report.jobs,

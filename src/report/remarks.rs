@@ -70,6 +70,16 @@ pub fn remarks(profile: &Profile, total: &Stats) -> Vec<String> {
             .collect();
         remarks.push(format!("Irregularities: {}", anomalies.join(", ")));
     }
+    remarks.extend(profile.whole_from_ns.map(|from_ns| {
+        let deleted = "Rotation has deleted older files of this recording";
+        match from_ns.div_ceil(1_000_000) {
+            0 => format!("{deleted}, which held earlier processes"),
+            from_ms => format!(
+                "{deleted}; it is whole only with --from {}s",
+                from_ms as f64 / 1e3
+            ),
+        }
+    }));
     if total.inherited_ns > 0 {
         remarks.push(format!(
             "{} of the time inherited its ranges from a thread that was waiting in backward()",

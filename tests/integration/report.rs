@@ -121,14 +121,14 @@ fn every_other_key_splits_rows() {
     second.add(kernel("step", "k", 10));
     second.save(folder.path());
 
-    let process = "app (pid 7 on node)";
+    let process = |number| format!("app (pid 7 on node, #{number})");
     for (key, expected) in [
         ("device", json!([[1], [0]])),
         ("stream", json!([[13], [0]])),
         ("graph", json!([[5], [null]])),
         ("rank", json!([[3], [null]])),
         ("span", json!([["request"], [null]])),
-        ("process", json!([[process], [process]])),
+        ("process", json!([[process(1)], [process(2)]])),
         ("range", json!([[["step"]]])),
     ] {
         let report = json(folder.path(), &["--by", key]);

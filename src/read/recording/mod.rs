@@ -1,6 +1,7 @@
 //! Our own recordings: a directory with a file per process, or one such file.
 
 mod frame;
+pub mod rotation;
 mod segment;
 mod streams;
 
@@ -14,7 +15,7 @@ use warplight_proto::v1::{Ending, Frame};
 
 use super::Progress;
 use crate::error::{Error, Result};
-use crate::model::{Losses, Notice, ProcessId, Profile, Sink};
+use crate::model::{Catalog, Losses, Notice, ProcessId, Profile, Sink};
 use crate::report::units::counted;
 pub use frame::FrameDecoder;
 use streams::Stream;
@@ -30,6 +31,11 @@ pub fn read(
     let written = streams.iter().filter(|stream| !stream.is_empty());
     let starts = written.filter_map(|stream| stream.process.as_ref());
     profile.catalog.origin_ns = starts.map(|process| process.start_ns).min().unwrap_or(0);
+    if path.is_dir() {
+        let whole_from_ns = rotation::marked(path).max(streams::agents_rotated_until(&streams));
+        profile.whole_from_ns =
+            whole_from_ns.map(|it| it.saturating_sub(profile.catalog.origin_ns));
+    }
 
     let mut endings = FxHashMap::<ProcessId, Ending>::default();
     for (position, stream) in streams.iter().enumerate() {
@@ -58,8 +64,22 @@ pub fn read(
     for (id, ending) in endings {
         profile.catalog.process_mut(id).unfinished = ending == Ending::None;
     }
+    number_namesakes(&mut profile.catalog);
     crate::symbols::complete(&mut profile.catalog);
     Ok(())
+}
+
+/// Processes in different PID namespaces can agree in name, pid and host.
+fn number_namesakes(catalog: &mut Catalog) {
+    let mut by_label = FxHashMap::<String, Vec<ProcessId>>::default();
+    for (id, process) in catalog.processes() {
+        by_label.entry(process.label()).or_default().push(id);
+    }
+    for namesakes in by_label.into_values().filter(|it| it.len() > 1) {
+        for (number, id) in (1..).zip(namesakes) {
+            catalog.process_mut(id).namesake = Some(number);
+        }
+    }
 }
 
 fn read_stream(

@@ -38,6 +38,12 @@ impl Stream {
     fn instance(&self) -> Option<u64> {
         self.process.as_ref().map(|process| process.instance)
     }
+
+    fn is_agents_later_file(&self) -> bool {
+        let stem = self.path.file_stem().unwrap_or_default().to_string_lossy();
+        let instance = self.instance();
+        instance.is_some_and(|it| stem.contains(&format!("-{it:016x}_")))
+    }
 }
 
 /// The files of one process follow each other, oldest first.
@@ -63,6 +69,14 @@ pub fn find(path: &Path, warnings: &mut Vec<String>) -> Result<Vec<Stream>> {
         stream.instance().is_none_or(|it| instances.insert(it)) || !stream.is_empty()
     });
     Ok(streams)
+}
+
+/// The latest time at which an agent's oldest file begins, among those that have lost their first.
+pub fn agents_rotated_until(streams: &[Stream]) -> Option<u64> {
+    let processes = streams.chunk_by(|a, b| a.instance() == b.instance());
+    let oldest = processes.filter_map(|files| files.first());
+    let rotated = oldest.filter(|it| it.is_agents_later_file());
+    rotated.filter_map(|it| Some(it.first_frame?.0)).max()
 }
 
 fn streams_in(directory: &Path, warnings: &mut Vec<String>) -> Result<Vec<Stream>> {

@@ -76,6 +76,8 @@ fn under_a_size_cap_the_newest_files_are_kept_and_each_reads_alone() {
     let (last, earlier) = streams.split_last().unwrap();
     assert!(earlier.len() >= 2 && earlier.iter().all(|it| it.ending == Ending::Rotated));
     assert_eq!(last.ending, Ending::Exit);
+    let table = crate::harness::synthetic::report(&outcome.recording(), &[]).stdout;
+    assert!(table.contains("Rotation has deleted older"), "{table}");
     for stream in &streams {
         assert!(stream.file.to_str().unwrap().contains("_0000"));
         assert_eq!(
