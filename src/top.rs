@@ -102,15 +102,17 @@ fn lines(status: &Status, rows: usize) -> Vec<String> {
         "    GPU       ops/s      seen   dropped       pid   rank  service".to_owned(),
     ];
     lines.extend(processes.iter().take(rows).map(|process| {
+        let place = process.place.as_ref().map(|it| format!(" in {it}"));
         format!(
-            "{:>7}  {:>10}  {:>8}  {:>8}  {:>8}  {:>5}  {}",
+            "{:>7}  {:>10}  {:>8}  {:>8}  {:>8}  {:>5}  {}{}",
             percent(busy(process)),
             count(process.operations_per_second.round() as u64),
             process.coverage.map_or("-".to_owned(), percent),
             count(process.dropped),
-            process.pid,
+            process.local_pid.unwrap_or(process.pid),
             process.rank.map_or("-".to_owned(), |rank| rank.to_string()),
-            process.service
+            process.service,
+            place.unwrap_or_default()
         )
     }));
     lines.extend(table(

@@ -5,6 +5,7 @@ use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
 use prost::Message;
+use rustc_hash::FxHashSet;
 use warplight_proto::v1::{Frame, Tables};
 use warplight_proto::{FrameReader, decode_frame};
 
@@ -17,6 +18,10 @@ const LARGE_FRAME_BYTES: usize = 64 << 10;
 const MAX_SEGMENT_BYTES: usize = 256 << 20;
 const MAX_TABLE_BYTES: usize = 8 << 20;
 const MAX_TABLE_ENTRIES: usize = 256 << 10;
+/// A description is kept for as long as its client, and can swell fifty times in memory.
+const MAX_DESCRIPTION_BYTES: usize = 64 << 10;
+/// Each makes profiles of its own, which would push other clients' out of the spools.
+const MAX_DEVICES: usize = 256;
 const STATUS_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub fn serve(stream: UnixStream, node: &Node) {
@@ -32,7 +37,7 @@ fn converse(stream: &UnixStream, node: &Node) -> Result<(), Fault> {
         Some(greeting) if greeting == status::REQUEST => send_status(stream, node),
         Some(greeting) => {
             FrameReader::new(&greeting[..]).map_err(|cause| cause.to_string())?;
-            take_frames(incoming, node)
+            take_frames(incoming, socket::peer_pid(stream), node)
         }
     }
 }
@@ -49,9 +54,10 @@ fn send_status(stream: &UnixStream, node: &Node) -> Result<(), Fault> {
     Ok(())
 }
 
-fn take_frames(mut incoming: Incoming, node: &Node) -> Result<(), Fault> {
+fn take_frames(mut incoming: Incoming, local_pid: Option<u32>, node: &Node) -> Result<(), Fault> {
     let mut recorder = node.store.as_ref().map(|store| store.recorder());
-    let mut ledger = Ledger::new(node);
+    let mut ledger = Ledger::new(node, local_pid);
+    let mut devices = FxHashSet::default();
     let mut segment = SegmentSize::default();
     loop {
         match incoming.next_frame()? {
@@ -61,6 +67,7 @@ fn take_frames(mut incoming: Incoming, node: &Node) -> Result<(), Fault> {
                 let bytes = incoming.take();
                 let turn = (bytes.len() > LARGE_FRAME_BYTES).then(|| lock(&node.large_frame));
                 let frame = decode_frame(&bytes).ok_or("it sent a damaged frame")?;
+                admit_process(&frame, &mut devices)?;
                 let start = segment.admit(&frame, bytes.len())?;
                 ledger.add(frame, bytes.len(), start.is_some());
                 drop(turn);
@@ -71,6 +78,20 @@ fn take_frames(mut incoming: Incoming, node: &Node) -> Result<(), Fault> {
         }
         ledger.settle_if_due();
     }
+}
+
+fn admit_process(frame: &Frame, devices: &mut FxHashSet<u32>) -> Result<(), Fault> {
+    if frame.process.as_ref().map_or(0, Message::encoded_len) > MAX_DESCRIPTION_BYTES {
+        return Err(format!(
+            "its process's description passed {MAX_DESCRIPTION_BYTES} bytes"
+        ));
+    }
+    let queues = frame.tables.iter().flat_map(|it| &it.queues);
+    devices.extend(queues.map(|it| it.device));
+    if devices.len() > MAX_DEVICES {
+        return Err(format!("it used more than {MAX_DEVICES} GPUs"));
+    }
+    Ok(())
 }
 
 /// The first frame of a segment, from which on a stream can be read.

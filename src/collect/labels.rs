@@ -6,11 +6,14 @@ use crate::model::{Device, Process};
 use crate::terminal;
 
 /// Pyroscope takes 30, and adds some of its own.
-const MAX_LABELS: usize = 24;
+const MAX_LABELS: usize = 25;
 const MAX_NAME_BYTES: usize = 64;
 const MAX_VALUE_BYTES: usize = 256;
 /// The agent finds these, and they are kept before the user's own.
-const FOUND: [&str; 4] = ["job", "pod", "namespace", "container"];
+const FOUND: [&str; 5] = ["job", "pod", "pod_uid", "namespace", "container"];
+const CONTAINER_ID_DIGITS: usize = 64;
+/// As `docker ps` shows them.
+const SHORT_ID_DIGITS: usize = 12;
 
 pub type Labels = BTreeMap<String, String>;
 
@@ -48,6 +51,20 @@ pub fn service(process: &Process) -> String {
     let names = process.labels.get("service").into_iter();
     let name = names.chain([&process.name]).find(|name| !name.is_empty());
     shorten(name.map_or("unknown", |name| name))
+}
+
+/// The pod, or else the container.
+pub fn place(process: &Process) -> Option<String> {
+    let name = (process.labels.get("pod")).or(process.labels.get("container"))?;
+    Some(match is_container_id(name) {
+        true => name[..SHORT_ID_DIGITS].to_owned(),
+        false => shorten(name),
+    })
+}
+
+/// Where Kubernetes hides a container's id, its label is its name.
+pub fn is_container_id(label: &str) -> bool {
+    label.len() == CONTAINER_ID_DIGITS && label.bytes().all(|it| it.is_ascii_hexdigit())
 }
 
 /// The UUID as `nvidia-smi` prints it, or failing that the process's number for the device.

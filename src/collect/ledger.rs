@@ -31,6 +31,7 @@ const NO_RANGE: &str = "[no range]";
 pub struct Ledger<'a> {
     node: &'a Node,
     id: ClientId,
+    local_pid: Option<u32>,
     book: Book,
     fresh: Fresh,
     recent: Recent,
@@ -59,10 +60,11 @@ struct Fresh {
 }
 
 impl<'a> Ledger<'a> {
-    pub fn new(node: &'a Node) -> Self {
+    pub fn new(node: &'a Node, local_pid: Option<u32>) -> Self {
         Self {
             node,
             id: lock(&node.metrics).new_client(),
+            local_pid,
             book: Book::new(),
             fresh: Fresh::default(),
             recent: Recent::default(),
@@ -125,7 +127,7 @@ impl<'a> Ledger<'a> {
         let tick = self.book.name(&sums, traffic);
         let process = self.book.profile.catalog.process(self.book.process);
         self.recent.add(&tick, elapsed);
-        let status = self.recent.status(process);
+        let status = self.recent.status(process, self.local_pid);
         lock(&self.node.metrics).add(self.id, &tick, status);
         if !self.node.pushers.is_empty() {
             for (group, sum) in sums {

@@ -69,11 +69,13 @@ impl Recent {
         self.kernels.add(&tick.kernels, kept);
     }
 
-    pub fn status(&self, process: &Process) -> ProcessStatus {
+    pub fn status(&self, process: &Process, local_pid: Option<u32>) -> ProcessStatus {
         let seconds = self.seconds.max(1e-3);
         ProcessStatus {
             pid: process.pid,
+            local_pid,
             service: labels::service(process),
+            place: labels::place(process),
             rank: process.rank,
             operations_per_second: self.estimated / seconds,
             coverage: (self.estimated > FADED).then(|| self.seen / self.estimated),

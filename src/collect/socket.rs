@@ -95,6 +95,17 @@ fn bind_with_mode(path: &Path, mode: u32) -> io::Result<UnixListener> {
 
 /// Whether the other end runs as our user, or as root.
 pub fn is_trusted(stream: &UnixStream) -> bool {
+    // SAFETY: geteuid has no preconditions.
+    let trusted = [0, unsafe { libc::geteuid() }];
+    peer(stream).is_some_and(|it| trusted.contains(&it.uid))
+}
+
+/// The other end's pid in our own PID namespace, if it has one there.
+pub fn peer_pid(stream: &UnixStream) -> Option<u32> {
+    peer(stream)?.pid.try_into().ok().filter(|&pid| pid != 0)
+}
+
+fn peer(stream: &UnixStream) -> Option<libc::ucred> {
     let mut peer = libc::ucred {
         pid: 0,
         uid: libc::uid_t::MAX,
@@ -102,15 +113,8 @@ pub fn is_trusted(stream: &UnixStream) -> bool {
     };
     let mut size = size_of_val(&peer) as libc::socklen_t;
     let (socket, value) = (stream.as_raw_fd(), (&raw mut peer).cast());
+    let (level, option) = (libc::SOL_SOCKET, libc::SO_PEERCRED);
     // SAFETY: `value` points to `size` bytes of the type that this option has.
-    unsafe {
-        libc::getsockopt(
-            socket,
-            libc::SOL_SOCKET,
-            libc::SO_PEERCRED,
-            value,
-            &mut size,
-        ) == 0
-            && [0, libc::geteuid()].contains(&peer.uid)
-    }
+    let status = unsafe { libc::getsockopt(socket, level, option, value, &mut size) };
+    (status == 0).then_some(peer)
 }

@@ -15,7 +15,11 @@ pub struct Status {
 #[derive(Serialize, Deserialize)]
 pub struct ProcessStatus {
     pub pid: u32,
+    /// In the collector's PID namespace, if it can be seen from there.
+    pub local_pid: Option<u32>,
     pub service: String,
+    /// Its pod, or else its container.
+    pub place: Option<String>,
     pub rank: Option<u32>,
     pub operations_per_second: f64,
     /// The fraction of the estimated operations that was seen; `None` if there were none.

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
@@ -13,6 +14,7 @@ use warplight_proto::{FILE_EXTENSION, FrameReader, stream_header};
 use super::client::SegmentStart;
 use super::{lock, unix_ns};
 use crate::error::{Error, Result};
+use crate::read::rotation;
 use crate::terminal;
 
 const PREFIX: &str = "collected-";
@@ -63,7 +65,7 @@ struct OpenFile {
 }
 
 impl Store {
-    /// An earlier collector's files count towards the limit. No other file is touched.
+    /// An earlier collector's files count towards the limit, unless it is still writing them.
     pub fn open(directory: &Path, max_bytes: u64) -> Result<Self> {
         let mut store = Self {
             directory: directory.to_owned(),
@@ -79,10 +81,9 @@ impl Store {
     }
 
     pub fn temporary(max_bytes: u64, max_age: Duration) -> Result<Self> {
-        Ok(Self {
-            max_age: Some(max_age),
-            ..Self::open(&private_directory()?.keep(), max_bytes)?
-        })
+        let mut store = Self::open(&private_directory()?.keep(), max_bytes)?;
+        store.max_age = Some(max_age);
+        Ok(store)
     }
 
     pub fn recorder(&self) -> Recorder<'_> {
@@ -105,6 +106,12 @@ impl Store {
             Some((path, start_ns))
         });
         recent.collect()
+    }
+
+    /// The marker of rotation, if that has deleted anything written since then.
+    pub fn marker_since(&self, since: SystemTime) -> Option<PathBuf> {
+        let is_cut = rotation::marked(&self.directory) >= Some(unix_ns(since));
+        is_cut.then(|| self.directory.join(rotation::MARKER))
     }
 
     pub fn is_failing(&self) -> bool {
@@ -138,8 +145,9 @@ impl Store {
             let path = entry?.path();
             let stem = path.file_stem().and_then(|it| it.to_str());
             let id = stem.and_then(|it| it.strip_prefix(PREFIX)?.parse().ok().map(FileId));
-            if let Some(id) = id.filter(|&id| self.path(id) == path) {
-                let file = fs::metadata(path)?;
+            if let Some(id) = id.filter(|&id| self.path(id) == path && !is_being_written(&path))
+                && let Ok(file) = fs::metadata(path)
+            {
                 state.bytes += file.len();
                 let entry = Entry {
                     bytes: file.len(),
@@ -166,6 +174,8 @@ impl Store {
             .create_new(true)
             .mode(0o600)
             .open(self.path(id))?;
+        // For `is_being_written`. A file system without locks still records.
+        let _ = try_lock(&file, libc::LOCK_EX);
         let entry = Entry {
             bytes: 0,
             written: SystemTime::UNIX_EPOCH,
@@ -204,16 +214,28 @@ impl Store {
     }
 
     fn trim(&self, state: &mut State) {
+        let mut deleted_until = None;
         while let Some((&id, oldest)) = state.files.iter().find(|(_, it)| !it.is_open) {
             let age = oldest.written.elapsed().unwrap_or_default();
             if state.bytes <= self.max_bytes && self.max_age.is_none_or(|limit| age < limit) {
                 break;
             }
             state.bytes -= oldest.bytes;
+            deleted_until = deleted_until.max(Some(oldest.written));
             state.files.remove(&id);
             // Someone may have moved it away.
             let _ = fs::remove_file(self.path(id));
         }
+        if let Some(time) = deleted_until {
+            // What fails this fails the recordings too, and is reported there.
+            let _ = rotation::mark(&self.directory, unix_ns(time));
+        }
+    }
+}
+
+impl Drop for Store {
+    fn drop(&mut self) {
+        self.close();
     }
 }
 
@@ -256,10 +278,13 @@ impl Recorder<'_> {
         if let Some(file) = self.current.take() {
             let mut state = lock(&self.store.state);
             state.open_files -= 1;
-            state
-                .files
-                .entry(file.id)
-                .and_modify(|it| it.is_open = false);
+            if file.bytes == 0 {
+                // A full disk would otherwise gain an unreadable file with every segment.
+                state.files.remove(&file.id);
+                let _ = fs::remove_file(self.store.path(file.id));
+            } else if let Some(entry) = state.files.get_mut(&file.id) {
+                entry.is_open = false;
+            }
         }
     }
 }
@@ -278,6 +303,19 @@ pub fn private_directory() -> Result<tempfile::TempDir> {
     builder
         .tempdir()
         .map_err(|cause| Error::output(&std::env::temp_dir(), cause))
+}
+
+fn is_being_written(path: &Path) -> bool {
+    let locked = File::open(path).and_then(|file| try_lock(&file, libc::LOCK_SH));
+    locked.is_err_and(|it| it.kind() == io::ErrorKind::WouldBlock)
+}
+
+fn try_lock(file: &File, kind: libc::c_int) -> io::Result<()> {
+    // SAFETY: the descriptor is open for as long as `file` is.
+    match unsafe { libc::flock(file.as_raw_fd(), kind | libc::LOCK_NB) } {
+        0 => Ok(()),
+        _ => Err(io::Error::last_os_error()),
+    }
 }
 
 fn read_process_start(path: &Path) -> Option<u64> {

@@ -6,18 +6,21 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::sync::Mutex;
+use std::sync::{LazyLock, Mutex};
 use std::time::{Duration, Instant, SystemTime};
 
 use super::MAX_LOOK_BACK;
 use super::http::{Request, Response};
 use crate::collect::store::private_directory;
-use crate::collect::{Node, lock, unix_ns};
+use crate::collect::{Node, Slots, lock, unix_ns};
 
 const DEFAULT_SECONDS: u64 = 300;
 const TIMEOUT: Duration = Duration::from_secs(60);
 const WAIT_STEP: Duration = Duration::from_millis(20);
+/// More could take every thread of the server, and leave none for metrics and health.
+const MAX_QUEUED: usize = 4;
 
+static QUEUE: LazyLock<Slots> = LazyLock::new(|| Slots::new(MAX_QUEUED));
 static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
 
 pub fn export(
@@ -33,6 +36,9 @@ pub fn export(
     let Some(seconds) = seconds.ok().filter(|it| (1..=most).contains(it)) else {
         return Response::text(400, &format!("seconds must be from 1 to {most}"));
     };
+    let Some(_place) = QUEUE.take() else {
+        return Response::text(503, "other profiles are being made; try again shortly");
+    };
     let _turn = lock(&ONE_AT_A_TIME);
     let since = SystemTime::now() - Duration::from_secs(seconds);
     let files: Vec<_> = node
@@ -47,7 +53,8 @@ pub fn export(
         );
     };
     let from_ns = unix_ns(since).saturating_sub(origin_ns);
-    let paths = files.into_iter().map(|(path, _)| path);
+    let marker = node.store.as_ref().and_then(|it| it.marker_since(since));
+    let paths = files.into_iter().map(|(path, _)| path).chain(marker);
     match run(paths, &format!("last {seconds} s"), from_ns, format) {
         Ok(body) => Response::ok(content_type, body),
         Err(cause) => Response::text(500, &cause.to_string()),

@@ -23,9 +23,10 @@ use endpoint::Endpoint;
 use protocol::Protocol;
 use spool::{Counts, Spool};
 
-/// Pyroscope's limits, 16,000 samples and 4 MiB, are the tightest of the three.
+/// Pyroscope's limits are the tightest of the three.
 const MAX_SAMPLES: usize = 16_000;
-const MAX_PROFILE_BYTES: usize = 3 << 20;
+/// Its stated limit is 4 MiB, but its rate limiter never passes more than 2 MiB, labels included.
+const MAX_PROFILE_BYTES: usize = 3 << 19;
 /// Bounds the memory that building one profile takes.
 const MAX_FRAMES: usize = 1 << 20;
 /// Back ends keep milliseconds, and may take two profiles of one series and time for copies.

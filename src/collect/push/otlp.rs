@@ -6,17 +6,8 @@ use indexmap::IndexSet;
 use prost::Message;
 
 use super::protocol::random_id;
-use crate::collect::labels::Labels;
+use crate::collect::labels::{Labels, is_container_id};
 use crate::export::pprof::wire::{self as pprof, Line, ValueType};
-
-/// Our labels that OpenTelemetry has a name for.
-const CONVENTIONS: [(&str, &str); 5] = [
-    ("service_name", "service.name"),
-    ("host", "host.name"),
-    ("pod", "k8s.pod.name"),
-    ("namespace", "k8s.namespace.name"),
-    ("container", "container.id"),
-];
 
 pub fn request(labels: &Labels, source: &pprof::Profile) -> Request {
     let mut stacks = IndexSet::from([&[][..]]);
@@ -94,15 +85,25 @@ pub fn rejection(reply: &[u8]) -> Option<String> {
 }
 
 fn resource(labels: &Labels) -> Resource {
-    let attributes = labels.iter().map(|(name, value)| {
-        let convention = CONVENTIONS.iter().find(|(ours, _)| ours == name);
-        KeyValue {
-            key: convention.map_or(name.as_str(), |it| it.1).to_owned(),
-            value: text(value),
-        }
+    let attributes = labels.iter().map(|(name, value)| KeyValue {
+        key: conventional_name(name, value).to_owned(),
+        value: text(value),
     });
     Resource {
         attributes: attributes.collect(),
+    }
+}
+
+fn conventional_name<'a>(label: &'a str, value: &str) -> &'a str {
+    match label {
+        "service_name" => "service.name",
+        "host" => "host.name",
+        "pod" => "k8s.pod.name",
+        "pod_uid" => "k8s.pod.uid",
+        "namespace" => "k8s.namespace.name",
+        "container" if is_container_id(value) => "container.id",
+        "container" => "k8s.container.name",
+        _ => label,
     }
 }
 

@@ -1,6 +1,10 @@
-//! The requests that wait for one back end, oldest first.
+//! The requests that wait for one back end.
+//!
+//! They are tried in turn, round and round. Were the oldest tried until it passed, one that the
+//! server can never take would hold up all the others.
 
-use std::collections::VecDeque;
+use std::collections::BTreeMap;
+use std::mem::discriminant;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -28,13 +32,27 @@ pub struct Counts {
     pub bytes: usize,
 }
 
+/// A request's place in the order of arrival.
+#[derive(Default, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Turn(u64);
+
 #[derive(Default)]
 struct State {
-    waiting: VecDeque<Box<[u8]>>,
+    waiting: BTreeMap<Turn, Box<[u8]>>,
+    last_added: Turn,
+    last_tried: Turn,
     is_sending: bool,
     has_overflowed: bool,
     is_hurried: bool,
     counts: Counts,
+}
+
+impl State {
+    fn take_next(&mut self) -> Option<Box<[u8]>> {
+        let later = self.waiting.range(Turn(self.last_tried.0 + 1)..);
+        self.last_tried = *later.chain(&self.waiting).next()?.0;
+        self.waiting.remove(&self.last_tried)
+    }
 }
 
 impl Spool {
@@ -50,7 +68,7 @@ impl Spool {
     pub fn add(&self, body: Vec<u8>) {
         let mut state = lock(&self.state);
         while state.counts.bytes + body.len() > self.max_bytes
-            && let Some(oldest) = state.waiting.pop_front()
+            && let Some((_, oldest)) = state.waiting.pop_first()
         {
             state.counts.bytes -= oldest.len();
             state.counts.lost += 1;
@@ -59,7 +77,9 @@ impl Spool {
             }
         }
         state.counts.bytes += body.len();
-        state.waiting.push_back(body.into());
+        state.last_added.0 += 1;
+        let turn = state.last_added;
+        state.waiting.insert(turn, body.into());
         self.changed.notify_all();
     }
 
@@ -67,30 +87,25 @@ impl Spool {
         lock(&self.state).counts
     }
 
-    /// Sends for ever. Only a change from working to failing, or back, is logged.
+    /// Sends for ever. Only a change in the kind of outcome is logged.
     pub fn deliver(&self, post: impl Fn(&[u8]) -> Result<(), Failure>) {
-        let (mut back_off, mut was_failing) = (FIRST_BACK_OFF, false);
+        let (mut back_off, mut last_failure) = (FIRST_BACK_OFF, None);
         loop {
             let mut state = self.wait_while(MAX_BACK_OFF, |it| it.waiting.is_empty());
-            let Some(body) = state.waiting.pop_front() else {
+            let Some(body) = state.take_next() else {
                 continue;
             };
             state.is_sending = true;
             drop(state);
 
             let outcome = post(&body);
-            match (
-                &outcome,
-                std::mem::replace(&mut was_failing, outcome.is_err()),
-            ) {
-                (Ok(()), true) => self.note("pushes work again"),
-                (Err(Failure::Passing(cause)), false) => {
-                    self.note(&format!("{cause}; will try again"))
-                }
-                (Err(Failure::Final(cause)), false) => {
-                    self.note(&format!("{cause}; the profile is dropped"))
-                }
-                _ => {}
+            let failure = outcome.as_ref().err().map(discriminant);
+            if std::mem::replace(&mut last_failure, failure) != failure {
+                self.note(&match &outcome {
+                    Ok(()) => "pushes work again".to_owned(),
+                    Err(Failure::Passing(cause)) => format!("{cause}; will try again"),
+                    Err(Failure::Final(cause)) => format!("{cause}; the profile is dropped"),
+                });
             }
             let must_wait = matches!(outcome, Err(Failure::Passing(_)));
             let was_hurried = self.record(body, outcome);
@@ -113,7 +128,8 @@ impl Spool {
         state.is_sending = false;
         state.counts.failures += u64::from(outcome.is_err());
         if let Err(Failure::Passing(_)) = outcome {
-            state.waiting.push_front(body);
+            let turn = state.last_tried;
+            state.waiting.insert(turn, body);
         } else {
             state.counts.bytes -= body.len();
             state.counts.delivered += u64::from(outcome.is_ok());

@@ -11,6 +11,8 @@ use serde_json::Value;
 
 /// As a status: never answer.
 pub const SILENCE: u16 = 0;
+/// As a status: 200, but 429 for a request over 100 kB, as from a rate limiter with a small burst.
+pub const ONLY_SMALL: u16 = 1;
 
 #[derive(Clone)]
 pub struct Request {
@@ -73,7 +75,11 @@ impl BackEnd {
             .find_map(|it| it.strip_prefix("content-length: "));
         let mut body = vec![0; length.ok_or(io::ErrorKind::InvalidData)?.parse().unwrap()];
         stream.read_exact(&mut body)?;
-        let status = self.status.load(SeqCst);
+        let status = match self.status.load(SeqCst) {
+            ONLY_SMALL if body.len() > 100_000 => 429,
+            ONLY_SMALL => 200,
+            status => status,
+        };
         self.requests.lock().unwrap().push(Request {
             head: lower_case,
             body,

@@ -1,12 +1,11 @@
-//! The socket, bad clients, and the recordings on disk.
+//! The socket, and bad clients.
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
-use std::sync::Arc;
 
 use tempfile::TempDir;
-use warplight_proto::v1::{Frame, Queue};
+use warplight_proto::v1::{Device, Frame, Queue};
 use warplight_proto::{encode_frame, stream_header};
 
 use super::collector::{Collector, bytes, command, training};
@@ -54,6 +53,14 @@ fn bad_clients_are_dropped_and_the_others_unharmed() {
         hoarder.entry().1.queues = vec![Queue::default(); 100_000];
         hoarder.flush();
     }
+    let mut boaster = Writer::new(4);
+    boaster.process.devices = vec![Device::default(); 40_000];
+    let mut sprawler = Writer::new(5);
+    let queues = (0..257).map(|device| Queue {
+        device,
+        ..Queue::default()
+    });
+    sprawler.entry().1.queues = queues.collect();
     let oversized = bytes(Writer::with([kernel("", &"x".repeat(3 << 20), 1)]));
     let cases = [
         (b"GET / HTTP/1.1\r\n\r\n".to_vec(), "does not begin like"),
@@ -66,11 +73,13 @@ fn bad_clients_are_dropped_and_the_others_unharmed() {
         (damaged, "a damaged frame"),
         (oversized, "the limit is 2097152"),
         (hoarder.bytes, "tables passed"),
+        (bytes(boaster), "description passed"),
+        (bytes(sprawler), "more than 256 GPUs"),
         (Vec::new(), "no whole frame in 10s"),
     ];
     let _bad: Vec<_> = cases.iter().map(|it| collector.connect(&it.0)).collect();
     cases.iter().for_each(|it| collector.await_log(it.1));
-    assert_eq!(collector.metric("warplight_dropped_clients_total"), 8.0);
+    assert_eq!(collector.metric("warplight_dropped_clients_total"), 10.0);
     assert_eq!(collector.metric("warplight_agents"), 1.0);
     assert_eq!(collector.stop(), Some(0));
     assert_eq!(json(&collector.recording(), &[])["total"]["count"], 30);
@@ -93,49 +102,4 @@ fn sigterm_takes_in_what_was_sent_and_equal_pids_stay_apart() {
         assert!(!file.file_name().to_str().unwrap().contains("elsewhere"));
         assert_eq!(mode(&file.path()), 0o600);
     }
-}
-
-#[test]
-fn the_oldest_recordings_go_and_the_rest_still_read() {
-    let folder = Arc::new(TempDir::new().unwrap());
-    let foreign = folder.path().join("recording/collected-notes.txt");
-    for run in ["first", "second"] {
-        let mut collector = Collector::start_in(Arc::clone(&folder), &["--max-mib", "1"]);
-        fs::write(&foreign, run).unwrap();
-        let mut writer = Writer::new(1);
-        for segment in 0..60 {
-            writer.add(kernel(
-                "step",
-                &format!("{run} {segment:02} {}", "x".repeat(100_000)),
-                1,
-            ));
-            writer.next_segment();
-        }
-        collector.send(&writer.bytes);
-        assert_eq!(collector.metric("warplight_seen_operations_total"), 60.0);
-        collector.stop();
-
-        let files = collector.recording().read_dir().unwrap().flatten();
-        let size: u64 = files.map(|it| it.metadata().unwrap().len()).sum();
-        assert!((600_000..=1 << 20).contains(&size), "{size}");
-        let report = json(&collector.recording(), &[]);
-        let rows = report["rows"].as_array().unwrap();
-        let last = rows.last().unwrap()["kernel"].as_str().unwrap();
-        assert!(last.starts_with(&format!("{run} 59")));
-        assert_eq!(report["lost"]["unattributed"], 0);
-        assert!(foreign.exists());
-    }
-}
-
-#[test]
-fn a_failure_to_record_is_counted_and_shows_in_health() {
-    let collector = Collector::start(&[]);
-    fs::remove_dir(collector.recording()).unwrap();
-    collector.send(&bytes(training(1)));
-    assert!(collector.log().contains("cannot write recording"));
-    assert_eq!(collector.get("/healthz").0, 503);
-    assert_eq!(collector.metric("warplight_unwritten_frames_total"), 1.0);
-    fs::create_dir(collector.recording()).unwrap();
-    collector.send(&bytes(training(1)));
-    assert_eq!(collector.get("/healthz").0, 200);
 }

@@ -56,8 +56,13 @@ impl Collector {
     }
 
     pub fn start_with_only(folder: Arc<TempDir>, options: &[&str]) -> Self {
+        let command = command(&folder, options);
+        Self::run(folder, command)
+    }
+
+    pub fn run(folder: Arc<TempDir>, mut command: Command) -> Self {
         let log = File::create(folder.path().join("log")).unwrap();
-        let server = Server(command(&folder, options).stderr(log).spawn().unwrap());
+        let server = Server(command.stderr(log).spawn().unwrap());
         let mut collector = Self { server, folder };
         eventually(|| {
             let exit = collector.server.0.try_wait().unwrap();
@@ -65,6 +70,10 @@ impl Collector {
             collector.log().contains("collecting on").then_some(())
         });
         collector
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.server.0.id()
     }
 
     pub fn socket(&self) -> PathBuf {
@@ -123,7 +132,7 @@ impl Collector {
 
     pub fn signal(&self, signal: i32) {
         // SAFETY: the child is ours and has not been reaped.
-        unsafe { libc::kill(self.server.0.id() as i32, signal) };
+        unsafe { libc::kill(self.pid() as i32, signal) };
     }
 
     /// The exit code after SIGTERM.

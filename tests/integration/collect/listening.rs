@@ -1,7 +1,9 @@
 //! What `--listen` serves, and `warplight top`.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
-use std::io::Read;
+use std::io::{Read, Write};
+use std::net::TcpStream;
 use std::os::fd::FromRawFd;
 use std::process::Command;
 use std::ptr::{null, null_mut};
@@ -89,6 +91,26 @@ fn the_last_minutes_come_as_pprof_and_as_a_page() {
     collector.stop();
     let left = collector.folder.path().read_dir().unwrap().flatten();
     assert_eq!(left.map(|it| it.file_name()).collect::<Vec<_>>(), ["log"]);
+}
+
+#[test]
+fn a_crowd_of_page_requests_leaves_room_for_the_health_check() {
+    let collector = Collector::start(&[]);
+    collector.send(&bytes(training(1)));
+    // So that all arrive at once.
+    collector.signal(libc::SIGSTOP);
+    let crowd = [(); 24].map(|()| {
+        let mut stream = TcpStream::connect(collector.address()).unwrap();
+        stream.write_all(b"GET / HTTP/1.0\r\n\r\n").unwrap();
+        stream
+    });
+    collector.signal(libc::SIGCONT);
+    assert_eq!(collector.get("/healthz").0, 200);
+    let statuses = crowd.map(|it| std::io::read_to_string(it).unwrap()[9..12].to_owned());
+    assert_eq!(
+        BTreeSet::from(statuses),
+        ["200", "503"].map(String::from).into()
+    );
 }
 
 #[test]

@@ -4,6 +4,8 @@ mod agents;
 mod back_end;
 mod clients;
 mod collector;
+mod containers;
 mod listening;
 mod pushes;
 mod real_servers;
+mod recordings;

@@ -7,7 +7,7 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tempfile::{NamedTempFile, TempDir};
 
-use super::back_end::{BackEnd, Request, SILENCE, gunzip};
+use super::back_end::{BackEnd, ONLY_SMALL, Request, SILENCE, gunzip};
 use super::collector::{Collector, GPU, bytes, command, eventually, many_kernels, training};
 use super::listening::pprof_top;
 
@@ -71,7 +71,7 @@ fn each_back_end_gets_weighted_profiles_while_the_agent_runs() {
                 r"x\r\ny: z"
             ]
         );
-        assert_eq!(labels.len(), 25);
+        assert_eq!(labels.len(), 26);
     }
     let request = &otlp.answered(200)[0];
     assert!(request.head.starts_with("post /v1development/profiles "));
@@ -96,6 +96,29 @@ fn an_outage_loses_nothing() {
     assert_eq!(collector.stop(), Some(0));
     assert!(total(&back_end.answered(200)).contains("of 210000us total"));
     assert_eq!(collector.log().matches("will try again").count(), 1);
+}
+
+#[test]
+fn a_profile_that_never_passes_does_not_hold_up_the_others() {
+    let back_end = BackEnd::start(ONLY_SMALL, None);
+    let collector = Collector::start(&["--pyroscope", &back_end.url]);
+    collector.send(&bytes(many_kernels(200, 2000)));
+    collector.await_log("429 Too Many Requests");
+    (1..=3).for_each(|instance| collector.send(&bytes(training(instance))));
+    eventually(|| (back_end.answered(200).len() == 3).then_some(()));
+    back_end.answer_with(200);
+    eventually(|| (back_end.answered(200).len() == 4).then_some(()));
+    assert!(total(&back_end.answered(200)).contains("of 210200us total"));
+}
+
+#[test]
+fn a_refusal_that_follows_an_outage_is_logged() {
+    let back_end = BackEnd::start(503, None);
+    let collector = Collector::start(&["--parca", &back_end.url]);
+    collector.send(&bytes(training(1)));
+    collector.await_log("will try again");
+    back_end.answer_with(400);
+    collector.await_log("the profile is dropped");
 }
 
 #[test]
@@ -129,7 +152,7 @@ fn refusals_and_a_full_spool_are_counted() {
 
 #[test]
 fn a_large_profile_is_split_within_pyroscopes_limits() {
-    for (kernels, name_bytes) in [(17_000, 0), (2000, 2200)] {
+    for (kernels, name_bytes) in [(17_000, 0), (1000, 2200)] {
         let back_end = BackEnd::start(200, None);
         let mut collector = Collector::start(&["--pyroscope", &back_end.url]);
         collector.send(&bytes(many_kernels(kernels, name_bytes)));
@@ -139,7 +162,7 @@ fn a_large_profile_is_split_within_pyroscopes_limits() {
         assert!(
             requests
                 .iter()
-                .all(|it| gunzip(&it.pprof()).len() < 4 << 20)
+                .all(|it| gunzip(&it.pprof()).len() < 2 << 20)
         );
         assert!(total(&requests).contains(&format!("of {kernels}us total")));
     }

@@ -5,33 +5,37 @@ use std::fs::{self, File};
 use std::net::{TcpListener, TcpStream};
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
+use std::time::SystemTime;
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::back_end::BackEnd;
-use super::collector::{Collector, Server, bytes, eventually, get, training};
+use super::collector::{
+    Collector, Server, bytes, eventually, exchange, get, many_kernels, training,
+};
 use crate::tools::tool;
 
-/// Runs `program` with `ADDRESS` in its options and configuration as a free address of loopback.
+/// Runs `program`. In its options and configuration, `PORT0` to `PORT3` become free ports, and
+/// `ADDRESS` the first of them on loopback.
 fn serve(program: PathBuf, options: &str, config: &Value) -> (Server, String, TempDir) {
-    let address = TcpListener::bind("127.0.0.1:0")
-        .unwrap()
-        .local_addr()
-        .unwrap()
-        .to_string();
-    let folder = TempDir::new().unwrap();
-    fs::write(
-        folder.path().join("config.yaml"),
-        config.to_string().replace("ADDRESS", &address),
-    )
-    .unwrap();
+    let listeners = [(); 4].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
+    let ports = listeners.map(|it| it.local_addr().unwrap().port().to_string());
+    let fill = |text: &str| {
+        let text = text.replace("ADDRESS", "127.0.0.1:PORT0");
+        let numbered = ports.iter().enumerate();
+        numbered.fold(text, |text, (number, port)| {
+            text.replace(&format!("PORT{number}"), port)
+        })
+    };
+    let (address, folder) = (fill("ADDRESS"), TempDir::new().unwrap());
+    fs::write(folder.path().join("config.yaml"), fill(&config.to_string())).unwrap();
     let log = folder.path().join("log");
     let mut command = Command::new(program);
     command
         .env_clear()
         .current_dir(&folder)
-        .args(options.replace("ADDRESS", &address).split(' '));
+        .args(fill(options).split(' '));
     let mut server = Server(
         command
             .stdout(Stdio::null())
@@ -190,4 +194,108 @@ fn an_opentelemetry_collector_passes_the_totals_on() {
         "gpu_time norm": 20_000_000,
     });
     assert_eq!(json!(totals), expected);
+}
+
+/// All in one process and on loopback, reporting to nobody, with the default limits.
+fn pyroscope(storage: &str) -> (Server, String, TempDir) {
+    let advertised = [
+        "compactor.ring.instance-addr",
+        "distributor.ring.instance-addr",
+        "ingester.lifecycler.addr",
+        "memberlist.advertise-addr",
+        "memberlist.bind-addr",
+        "overrides-exporter.ring.instance-addr",
+        "query-frontend.instance-addr",
+        "query-scheduler.ring.instance-addr",
+        "segment-writer.lifecycler.addr",
+        "server.grpc-listen-address",
+        "server.http-listen-address",
+        "store-gateway.sharding-ring.instance-addr",
+    ];
+    let options = advertised.map(|it| format!("-{it}=127.0.0.1 ")).concat()
+        + &format!("-architecture.storage={storage} ")
+        + "-usage-stats.enabled=false -self-profiling.disable-push -tracing.enabled=false \
+        -symbolizer.debuginfod-url=http://ADDRESS -auth.multitenancy-enabled \
+        -server.http-listen-port=PORT0 -server.grpc-listen-port=PORT1 \
+        -metastore.address=127.0.0.1:PORT1 -query-backend.address=127.0.0.1:PORT1 \
+        -memberlist.bind-port=PORT2 -memberlist.advertise-port=PORT2 \
+        -metastore.raft.bind-address=127.0.0.1:PORT3 -metastore.raft.server-id=127.0.0.1:PORT3 \
+        -metastore.raft.advertise-address=127.0.0.1:PORT3 -metastore.min-ready-duration=0 \
+        -ingester.min-ready-duration=0 -segment-writer.min-ready-duration=0";
+    let served = serve(named_by("WARPLIGHT_PYROSCOPE"), &options, &json!({}));
+    eventually(|| get(&served.1, "/ready").filter(|it| it.0 == 200));
+    served
+}
+
+/// The total of the last half hour, and each frame's own part of it.
+fn flame_graph(address: &str, tenant: &str, profile_type: &str, selector: &str) -> Value {
+    let now_ms = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_millis() as u64;
+    let body = json!({
+        "profileTypeID": profile_type,
+        "labelSelector": selector,
+        "start": now_ms - 1_800_000,
+        "end": now_ms + 60_000,
+    });
+    let body = body.to_string();
+    let request = format!(
+        "POST /querier.v1.QuerierService/SelectMergeStacktraces HTTP/1.0\r\nX-Scope-OrgID: {tenant}\r\n\
+         Content-Type: application/json\r\nContent-Length: {}\r\n\r\n{body}",
+        body.len()
+    );
+    let (status, reply) = exchange(address, &request).unwrap();
+    assert_eq!(status, 200, "{}", String::from_utf8_lossy(&reply));
+    let graph = serde_json::from_slice::<Value>(&reply).unwrap()["flamegraph"].take();
+    let mut own = BTreeMap::<&str, usize>::new();
+    for level in graph["levels"].as_array().into_iter().flatten() {
+        // An offset, a total, its own part and a name.
+        for node in level["values"].as_array().unwrap().chunks(4) {
+            let name = graph["names"][number(&node[3])].as_str().unwrap();
+            *own.entry(name).or_default() += number(&node[2]);
+        }
+    }
+    own.insert("total", number(&graph["total"]));
+    json!(own)
+}
+
+#[test]
+#[ignore = "needs the server's path in WARPLIGHT_PYROSCOPE"]
+fn pyroscope_gives_the_totals_back() {
+    // Its default mixes the two, and then shows nothing of a new tenant until a compaction.
+    check_pyroscope("v1 -write-path=ingester -enable-query-backend=false");
+    check_pyroscope("v2");
+}
+
+fn check_pyroscope(storage: &str) {
+    let (_server, address, _folder) = pyroscope(storage);
+    let url = format!("http://{address}");
+    let options = [
+        "--pyroscope",
+        &url,
+        "--tenant",
+        "ours",
+        "--push-timeout",
+        "60s",
+    ];
+    let mut collector = Collector::start(&options);
+    for instance in 1..=2 {
+        let mut writer = training(instance);
+        let own =
+            (0..40).map(|number| (format!("own.{number}"), "x".repeat(1 + 2500 * (number % 2))));
+        writer.process.labels.extend(own);
+        collector.send(&bytes(writer));
+    }
+    // Past its limit on samples, and past the 2 MiB that its rate limiter passes at once.
+    collector.send(&bytes(many_kernels(17_000, 0)));
+    collector.send(&bytes(many_kernels(1200, 2200)));
+    assert_eq!(collector.stop(), Some(0), "{}", collector.log());
+
+    let [time, count] = ["gpu_time:nanoseconds", "gpu_operations:count"]
+        .map(|it| format!("warplight:{it}:gpu_time:nanoseconds"));
+    let trainer = r#"{service_name="trainer",rank="3"}"#;
+    let expected = |gemm: u64, norm: u64| json!({"total": gemm + norm, "step 1": 0, "step 2": 0, "forward": 0, "gemm": gemm, "norm": norm});
+    let ours = |profile_type, selector| flame_graph(&address, "ours", profile_type, selector);
+    assert_eq!(ours(&time, trainer), expected(120_000_000, 20_000_000));
+    assert_eq!(ours(&count, trainer), expected(40, 20));
+    assert_eq!(ours(&count, r#"{service_name="app"}"#)["total"], 18_200);
+    assert_eq!(flame_graph(&address, "theirs", &time, trainer)["total"], 0);
 }
