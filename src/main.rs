@@ -13,6 +13,7 @@ mod filter;
 mod idle;
 mod model;
 mod nsys_schema;
+mod pc;
 mod read;
 mod record;
 mod report;

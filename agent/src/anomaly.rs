@@ -10,7 +10,11 @@ pub struct Anomaly {
 impl Anomaly {
     #[cold]
     pub fn count(&self) {
-        self.count.fetch_add(1, Relaxed);
+        self.add(1);
+    }
+
+    pub fn add(&self, count: u64) {
+        self.count.fetch_add(count, Relaxed);
     }
 }
 
@@ -38,6 +42,7 @@ anomalies! {
     SKIPPED_PROBE = "operations_not_shown_to_a_slow_tracer",
     FORCED_FLUSH = "forced_flushes",
     SILENT_PERIOD = "periods_without_records",
+    DROPPED_PC_SAMPLE = "pc_samples_dropped",
     GUEST_SESSION = "gaps_for_other_profilers",
 }
 

@@ -26,6 +26,7 @@ mod log;
 mod nvtx;
 mod os;
 mod output;
+mod pc;
 mod preload;
 mod probes;
 mod sampling;

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::log::Level;
+use crate::pc;
 
 const PARCAGPU_VARIABLES: [&str; 6] = [
     "PARCAGPU_DEBUG",
@@ -42,6 +43,8 @@ pub struct Settings {
     pub eager_probe_rate: f64,
     pub graph_probe_rate: f64,
     pub scale_probe_durations: bool,
+    /// `None` unless PC sampling is asked for.
+    pub pc: Option<pc::Settings>,
 }
 
 impl Settings {
@@ -97,6 +100,7 @@ impl Settings {
                 .number("PARCAGPU_GRAPH_RATE_LIMIT", 0.001..=1e12)
                 .unwrap_or(20.0),
             scale_probe_durations: reader.switch("WARPLIGHT_SCALE_PROBES"),
+            pc: pc::Settings::read(&mut reader, mode),
         };
         (settings, reader.problems)
     }
@@ -122,15 +126,20 @@ fn absolute_path(name: &str) -> Option<PathBuf> {
     std::path::absolute(env::var_os(name)?).ok()
 }
 
-const IGNORED: &str = "it is ignored";
+pub const IGNORED: &str = "it is ignored";
 
 #[derive(Default)]
-struct Reader {
+pub struct Reader {
     problems: Vec<String>,
 }
 
 impl Reader {
-    fn choice<T: Copy>(&mut self, name: &str, choices: &[(&str, T)], effect: &str) -> Option<T> {
+    pub fn choice<T: Copy>(
+        &mut self,
+        name: &str,
+        choices: &[(&str, T)],
+        effect: &str,
+    ) -> Option<T> {
         let value = text(name)?;
         let chosen = choices
             .iter()
@@ -152,7 +161,7 @@ impl Reader {
         self.choice(name, &words, IGNORED).unwrap_or(false)
     }
 
-    fn number(&mut self, name: &str, allowed: RangeInclusive<f64>) -> Option<f64> {
+    pub fn number(&mut self, name: &str, allowed: RangeInclusive<f64>) -> Option<f64> {
         let value = text(name)?;
         let number = value.parse().ok().filter(|number| allowed.contains(number));
         if number.is_none() {

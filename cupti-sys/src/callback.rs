@@ -12,7 +12,10 @@ pub mod domain {
 /// `CUpti_CallbackIdResource`.
 pub mod resource {
     pub const CONTEXT_CREATED: u32 = 1;
+    pub const CONTEXT_DESTROY_STARTING: u32 = 2;
     pub const STREAM_CREATED: u32 = 3;
+    pub const MODULE_LOADED: u32 = 6;
+    pub const MODULE_UNLOAD_STARTING: u32 = 7;
     pub const GRAPH_CREATED: u32 = 9;
     pub const GRAPH_DESTROY_STARTING: u32 = 10;
     pub const GRAPHNODE_CREATED: u32 = 13;
@@ -60,6 +63,14 @@ pub struct GraphData {
     pub node_type: u32,
     pub dependency: *mut c_void,
     pub executable: *mut c_void,
+}
+
+/// `CUpti_ModuleResourceData`, the descriptor of module callbacks.
+#[repr(C)]
+pub struct ModuleData {
+    pub id: u32,
+    pub cubin_bytes: usize,
+    pub cubin: *const u8,
 }
 
 /// The start of `cuGraphExecUpdate_params`, in both its versions.

@@ -9,6 +9,7 @@
 pub mod callback;
 pub mod driver_api;
 mod library;
+pub mod pc_sampling;
 pub mod record;
 
 pub use library::{

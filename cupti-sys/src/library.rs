@@ -11,9 +11,13 @@ use libloading::os::unix::Library;
 pub mod result {
     pub const SUCCESS: u32 = 0;
     pub const INVALID_PARAMETER: u32 = 1;
+    pub const OUT_OF_MEMORY: u32 = 8;
     pub const NOT_INITIALIZED: u32 = 15;
+    pub const HARDWARE_BUSY: u32 = 26;
     pub const INSUFFICIENT_PRIVILEGES: u32 = 35;
     pub const MULTIPLE_SUBSCRIBERS: u32 = 39;
+    pub const VIRTUALIZED_DEVICE_INSUFFICIENT_PRIVILEGES: u32 = 40;
+    pub const UNKNOWN: u32 = 999;
 }
 
 pub type Callback = unsafe extern "C" fn(*mut c_void, u32, u32, *const c_void);
@@ -263,7 +267,7 @@ impl Cupti {
         ask(|answer| Some(unsafe { function(context, stream, answer) }))
     }
 
-    fn check(&self, function: &'static str, code: u32) -> Result<(), CallError> {
+    pub(crate) fn check(&self, function: &'static str, code: u32) -> Result<(), CallError> {
         if code == result::SUCCESS {
             return Ok(());
         }

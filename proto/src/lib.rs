@@ -1,5 +1,6 @@
 //! The recording format, shared by the agent and the command. `warplight.proto` defines it.
 
+pub mod cubin;
 mod framing;
 pub mod name_group;
 

@@ -36,6 +36,12 @@ pub struct Frame {
     /// Set in the agent's final frame.
     #[prost(enumeration = "Ending", tag = "12")]
     pub ending: i32,
+    /// PC sampling only.
+    #[prost(message, repeated, tag = "20")]
+    pub pc_samples: ::prost::alloc::vec::Vec<PcSamples>,
+    /// PC sampling only. A cubin serves samples anywhere in the recording, earlier ones too.
+    #[prost(message, repeated, tag = "21")]
+    pub cubins: ::prost::alloc::vec::Vec<CubinPiece>,
 }
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct Process {
@@ -71,6 +77,9 @@ pub struct Process {
     >,
     #[prost(message, repeated, tag = "12")]
     pub devices: ::prost::alloc::vec::Vec<Device>,
+    /// What was asked for. A notice says so if it could not be done.
+    #[prost(enumeration = "PcSampling", tag = "20")]
+    pub pc_sampling: i32,
 }
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct Device {
@@ -433,6 +442,50 @@ pub struct Symbol {
     #[prost(string, tag = "4")]
     pub function: ::prost::alloc::string::String,
 }
+/// Where the warps of one function were found, summed over a stretch of time. In each period, each
+/// busy multiprocessor gives one sample of one warp.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct PcSamples {
+    /// Text: the mangled name. 0 for code that CUPTI does not describe, such as the driver's own.
+    #[prost(uint32, tag = "1")]
+    pub function: u32,
+    /// The `crc` of the function's cubin.
+    #[prost(fixed64, tag = "2")]
+    pub cubin: u64,
+    /// Context: that of the launch, without a graph node's captured ranges. 0 if it is not known.
+    #[prost(uint32, tag = "3")]
+    pub context: u32,
+    #[prost(uint32, tag = "4")]
+    pub device: u32,
+    /// As CUPTI says that it is in force.
+    #[prost(uint64, tag = "5")]
+    pub period_cycles: u64,
+    /// When the samples were collected, which is up to 100 ms after they were taken.
+    #[prost(fixed64, tag = "6")]
+    pub start_ns: u64,
+    #[prost(uint64, tag = "7")]
+    pub duration_ns: u64,
+    /// Columns, as in Operations. The offset is the instruction's, in bytes into the function.
+    #[prost(sint64, repeated, tag = "8")]
+    pub offset_delta: ::prost::alloc::vec::Vec<i64>,
+    /// Text: CUPTI's name for the warp's state, such as "long_scoreboard", without the common prefix.
+    #[prost(uint32, repeated, tag = "9")]
+    pub reason: ::prost::alloc::vec::Vec<u32>,
+    #[prost(uint64, repeated, tag = "10")]
+    pub count: ::prost::alloc::vec::Vec<u64>,
+}
+/// Part of an ELF file of GPU code that has samples. Pieces come in order. A cubin can come again
+/// from its start, so that deleting a stream's oldest files does not lose it for good.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct CubinPiece {
+    /// The whole file's size in the high half, and its CRC-32 in the low half.
+    #[prost(fixed64, tag = "1")]
+    pub crc: u64,
+    #[prost(uint64, tag = "2")]
+    pub offset: u64,
+    #[prost(bytes = "vec", tag = "3")]
+    pub data: ::prost::alloc::vec::Vec<u8>,
+}
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, ::prost::Enumeration)]
 #[repr(i32)]
 pub enum Ending {
@@ -461,6 +514,37 @@ impl Ending {
             "ENDING_NONE" => Some(Self::None),
             "ENDING_EXIT" => Some(Self::Exit),
             "ENDING_ROTATED" => Some(Self::Rotated),
+            _ => None,
+        }
+    }
+}
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, ::prost::Enumeration)]
+#[repr(i32)]
+pub enum PcSampling {
+    Off = 0,
+    /// Samples know their function, and not their launch.
+    Continuous = 1,
+    /// Kernels run one at a time, and samples know their launch.
+    Serial = 2,
+}
+impl PcSampling {
+    /// String value of the enum field names used in the ProtoBuf definition.
+    ///
+    /// The values are not transformed in any way and thus are considered stable
+    /// (if the ProtoBuf definition does not change) and safe for programmatic use.
+    pub fn as_str_name(&self) -> &'static str {
+        match self {
+            Self::Off => "PC_SAMPLING_OFF",
+            Self::Continuous => "PC_SAMPLING_CONTINUOUS",
+            Self::Serial => "PC_SAMPLING_SERIAL",
+        }
+    }
+    /// Creates an enum from field names used in the ProtoBuf definition.
+    pub fn from_str_name(value: &str) -> ::core::option::Option<Self> {
+        match value {
+            "PC_SAMPLING_OFF" => Some(Self::Off),
+            "PC_SAMPLING_CONTINUOUS" => Some(Self::Continuous),
+            "PC_SAMPLING_SERIAL" => Some(Self::Serial),
             _ => None,
         }
     }

@@ -154,5 +154,16 @@ fn try_recording(agent: &Path, machine: &Machine) -> Result<Vec<Finding>> {
         ]
     });
     let notices = profile.notices.iter().map(|it| Note.on("agent", &it.text));
-    Ok(successes.chain(notices).collect())
+    let findings = successes.chain([try_pc_sampling(agent, machine)]);
+    Ok(findings.chain(notices).collect())
+}
+
+/// Never a problem, since profiles do not depend on it.
+fn try_pc_sampling(agent: &Path, machine: &Machine) -> Finding {
+    match trial::sample_pcs(agent, machine) {
+        Ok((_, Some(refusal))) => Note.on("counters", refusal),
+        Ok((0, None)) => Note.on("counters", "PC sampling began, but gave no samples"),
+        Ok((samples, None)) => Fine.on("counters", format!("PC sampling took {samples} samples")),
+        Err(cause) => Note.on("counters", format!("with PC sampling, {cause}")),
+    }
 }

@@ -8,24 +8,33 @@ use tempfile::TempDir;
 use super::probe::{self, Machine};
 use crate::demo::workload;
 use crate::error::{Error, Result};
+use crate::filter::Filter;
 use crate::model::Profile;
-use crate::read;
-use crate::record::environment::{self, Settings};
+use crate::record::environment::{self, PcSampling, Settings};
 use crate::record::mode::Mode;
 use crate::report::Aggregator;
+use crate::{pc, read};
 
 pub const NO_CUPTI: &str = "no CUPTI library was found; install the CUDA toolkit or the \
     nvidia-cuda-cupti wheel, or set WARPLIGHT_CUPTI";
+/// Enough GPU time for some samples even at a long period.
+const PC_STEPS: u32 = 20;
 
 pub fn scratch_directory() -> Result<TempDir> {
     TempDir::with_prefix("warplight-").map_err(|cause| Error::output(&std::env::temp_dir(), cause))
 }
 
-/// Succeeds only if every operation of the workload is in the recording.
-pub fn record(agent: &Path, machine: &Machine, directory: &Path, steps: u32) -> Result<Profile> {
+fn run(
+    agent: &Path,
+    machine: &Machine,
+    directory: &Path,
+    steps: u32,
+    pc_sampling: Option<PcSampling>,
+) -> Result<()> {
     let mut command = workload::command(steps)?;
     let settings = Settings {
         mode: Some(Mode::Trace),
+        pc_sampling,
         ..Settings::default()
     };
     let obstacles = environment::apply(&mut command, agent, directory, &settings);
@@ -37,8 +46,30 @@ pub fn record(agent: &Path, machine: &Machine, directory: &Path, steps: u32) -> 
         let wheel = wheel_cupti(machine).ok_or_else(|| Error::Refused(NO_CUPTI.into()))?;
         command.env("WARPLIGHT_CUPTI", wheel);
     }
-    probe::output_of(&mut command, "the built-in workload")?;
+    probe::output_of(&mut command, "the built-in workload").map(drop)
+}
 
+/// How many PC samples the workload gives, and the agent's reason if it gives none.
+pub fn sample_pcs(agent: &Path, machine: &Machine) -> Result<(u64, Option<String>)> {
+    let scratch = scratch_directory()?;
+    run(
+        agent,
+        machine,
+        scratch.path(),
+        PC_STEPS,
+        Some(PcSampling::Continuous),
+    )?;
+    let mut analysis = pc::Analysis::new(&Filter::default());
+    let profile = read::read(scratch.path(), &mut analysis)?;
+    let outcome = pc::Outcome::new(&analysis.finish(&profile), &profile, 0);
+    let mut notices = profile.notices.into_iter().map(|it| it.text);
+    let refusal = notices.find(|text| text.starts_with("PC sampling is off"));
+    Ok((outcome.map_or(0, |it| it.samples), refusal))
+}
+
+/// Succeeds only if every operation of the workload is in the recording.
+pub fn record(agent: &Path, machine: &Machine, directory: &Path, steps: u32) -> Result<Profile> {
+    run(agent, machine, directory, steps, None)?;
     let mut aggregator = Aggregator::new(&[]);
     let profile = read::read(directory, &mut aggregator)?;
     let total = aggregator.finish(&profile.catalog).total;

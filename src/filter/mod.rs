@@ -8,8 +8,8 @@ use rustc_hash::FxHashMap;
 
 use crate::error::{Error, Result};
 use crate::model::{
-    Call, Catalog, Context, Interval, Operation, PathId, PayloadField, ProcessId, Profile, Range,
-    Shape, ShapeId, Sink, Wants, pattern_of,
+    Call, Catalog, Context, Interval, Operation, PathId, PayloadField, PcSamples, ProcessId,
+    Profile, Range, Shape, ShapeId, Sink, Wants, pattern_of,
 };
 use crate::{read, terminal};
 use lead_in::LeadIns;
@@ -66,7 +66,11 @@ impl Filter {
 
     /// Whether it can drop an operation and keep those around it on the same device.
     pub fn selects_by_name(&self) -> bool {
-        !self.ranges.is_empty() || !self.kernels.is_empty()
+        self.selects_ranges() || !self.kernels.is_empty()
+    }
+
+    pub fn selects_ranges(&self) -> bool {
+        !self.ranges.is_empty()
     }
 
     /// Like [`read::read`], with only what passes reaching `sink`.
@@ -150,6 +154,22 @@ impl Matcher<'_> {
             && self.keeps_process(catalog, operation.process)
             && self.keeps_context(catalog, operation.context)
             && self.keeps_shape(catalog, operation.shape)
+    }
+
+    /// Samples are sums over a stretch of time, and pass if any of it does.
+    fn keeps_pc_samples(&mut self, catalog: &Catalog, samples: &PcSamples) -> bool {
+        let devices = &self.filter.devices;
+        !self.is_early(catalog, samples.time.end_ns())
+            && !self.is_late(catalog, samples.time.start_ns)
+            && (devices.is_empty() || devices.contains(&samples.device))
+            && self.keeps_process(catalog, samples.process)
+            && samples
+                .context
+                .is_none_or(|it| self.keeps_context(catalog, it))
+            && match samples.function {
+                Some(function) => self.keeps_shape(catalog, function),
+                None => !self.filter.selects_by_name(),
+            }
     }
 
     /// A call knows neither its kernel nor its device.
@@ -271,6 +291,13 @@ impl Sink for Filtered<'_> {
     fn range(&mut self, catalog: &Catalog, range: &Range, payload: &[PayloadField]) -> Result<()> {
         if self.matcher.keeps_range(catalog, range) {
             self.sink.range(catalog, range, payload)?;
+        }
+        Ok(())
+    }
+
+    fn pc_samples(&mut self, catalog: &Catalog, samples: &PcSamples) -> Result<()> {
+        if self.matcher.keeps_pc_samples(catalog, samples) {
+            self.sink.pc_samples(catalog, samples)?;
         }
         Ok(())
     }

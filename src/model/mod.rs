@@ -13,6 +13,7 @@ mod demangle;
 mod event;
 mod grouping;
 mod ids;
+mod pc;
 mod process;
 mod profile;
 mod shape;
@@ -25,8 +26,9 @@ pub use event::{
 };
 pub use grouping::pattern_of;
 pub use ids::{LocationId, PathId, ProcessId, ShapeId, StackId, TextId};
+pub use pc::{Cubins, PcRow, PcSamples};
 pub use process::{ObjectKey, Process};
 pub use profile::{Losses, Notice, Profile};
 pub use shape::{Kernel, MemoryCopy, Memset, Shape};
 pub use sink::{Sink, Wants};
-pub use warplight_proto::v1::{ApiKind, Device, Mode, ObjectKind, RangeKind};
+pub use warplight_proto::v1::{ApiKind, Device, Mode, ObjectKind, PcSampling, RangeKind};

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Device, Mode, ObjectKind};
+use super::{Device, Mode, ObjectKind, PcSampling};
 
 /// A reader fills in what its input has, and leaves the rest at the default.
 #[derive(Debug, Default, Clone, PartialEq)]
@@ -12,6 +12,7 @@ pub struct Process {
     pub name: String,
     pub start_ns: u64,
     pub mode: Mode,
+    pub pc_sampling: PcSampling,
     pub agent_version: String,
     /// Empty if CUDA never started.
     pub cupti_path: String,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Catalog, Mode, ProcessId};
+use super::{Catalog, Cubins, Mode, ProcessId};
 
 #[derive(Default)]
 pub struct Profile {
@@ -17,6 +17,8 @@ pub struct Profile {
     pub whole_graphs: bool,
     /// Rotation has deleted files that reached this far into the run.
     pub whole_from_ns: Option<u64>,
+    /// Only if the sink wanted PC samples.
+    pub cubins: Cubins,
 }
 
 /// What never became an event. Invalid times and unattributed work are marked on operations.

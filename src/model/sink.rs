@@ -1,6 +1,6 @@
 //! The consumer's end of a read.
 
-use super::{Call, Catalog, Operation, PayloadField, Range};
+use super::{Call, Catalog, Operation, PayloadField, PcSamples, Range};
 use crate::error::Result;
 
 /// What a sink needs besides operations. Whatever it declines costs no memory.
@@ -11,6 +11,8 @@ pub struct Wants {
     pub ranges: bool,
     /// Grids, sizes and so on. Otherwise a reader may give [`super::Shape::without_details`].
     pub shape_details: bool,
+    /// Their cubins then stay in the profile.
+    pub pc_samples: bool,
 }
 
 impl Wants {
@@ -19,11 +21,14 @@ impl Wants {
         calls: false,
         ranges: false,
         shape_details: false,
+        pc_samples: false,
     };
+    /// All that a timeline shows.
     pub const EVERYTHING: Self = Self {
         calls: true,
         ranges: true,
         shape_details: true,
+        pc_samples: false,
     };
 
     pub fn union(self, other: Self) -> Self {
@@ -31,6 +36,7 @@ impl Wants {
             calls: self.calls || other.calls,
             ranges: self.ranges || other.ranges,
             shape_details: self.shape_details || other.shape_details,
+            pc_samples: self.pc_samples || other.pc_samples,
         }
     }
 }
@@ -47,6 +53,10 @@ pub trait Sink {
     }
 
     fn range(&mut self, _catalog: &Catalog, _range: &Range, _: &[PayloadField]) -> Result<()> {
+        Ok(())
+    }
+
+    fn pc_samples(&mut self, _catalog: &Catalog, _samples: &PcSamples) -> Result<()> {
         Ok(())
     }
 }
@@ -80,5 +90,10 @@ impl<A: Sink + ?Sized, B: Sink + ?Sized> Sink for (&mut A, &mut B) {
             self.1.range(catalog, range, payload)?;
         }
         Ok(())
+    }
+
+    fn pc_samples(&mut self, catalog: &Catalog, samples: &PcSamples) -> Result<()> {
+        self.0.pc_samples(catalog, samples)?;
+        self.1.pc_samples(catalog, samples)
     }
 }

@@ -6,6 +6,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::process::Command;
 
+use clap::ValueEnum;
+
 use super::mode::{self, Mode};
 use crate::embedded_agent;
 
@@ -23,6 +25,17 @@ pub struct Settings {
     /// Record the CPU stack of each launch, with Python and native frames
     #[arg(long)]
     pub stacks: bool,
+    /// Sample the instructions inside kernels, with what they wait for
+    #[arg(long, value_name = "HOW", num_args = 0..=1, require_equals = true, default_missing_value = "continuous")]
+    pub pc_sampling: Option<PcSampling>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum PcSampling {
+    /// Cheap; a kernel's samples are divided among its ranges by GPU time
+    Continuous,
+    /// Kernels run one at a time, and each sample knows its launch's ranges
+    Serial,
 }
 
 /// Sets the variables. Returns a sentence for each reason why the recording will lack something.
@@ -35,6 +48,9 @@ pub fn apply(command: &mut Command, agent: &Path, output: &Path, with: &Settings
     }
     if with.stacks {
         command.env("WARPLIGHT_STACKS", "1");
+    }
+    if let Some(how) = with.pc_sampling.and_then(|it| it.to_possible_value()) {
+        command.env("WARPLIGHT_PC_SAMPLING", how.get_name());
     }
     for (variable, _) in INJECTION_VARIABLES {
         if other_tool(variable).is_none() {

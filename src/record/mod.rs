@@ -11,7 +11,7 @@ use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::{embedded_agent, symbols, terminal};
 pub use directory::Directory;
 use environment::Settings;
@@ -27,20 +27,12 @@ pub struct Args {
     output: Option<PathBuf>,
     #[command(flatten)]
     settings: Settings,
-    /// Refused: this release has no PC sampling
-    #[arg(long)]
-    pc_sampling: bool,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
-    if args.pc_sampling {
-        let cause =
-            "this release has no PC sampling; leave out --pc-sampling to record kernel times";
-        return Err(Error::Refused(cause.into()));
-    }
     let agent = embedded_agent::extract()?;
     let directory = Directory::claim(args.output.as_deref())?;
     let program = &args.command[0];

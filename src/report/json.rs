@@ -24,6 +24,8 @@ struct Document<'a> {
     whole_from_ns: Option<u64>,
     unfinished: &'a Unfinished,
     idle: &'a Idle,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pc_sampling: Option<&'a crate::pc::Outcome>,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     jobs: &'a [super::ranks::Job],
     processes: Vec<Process<'a>>,
@@ -117,6 +119,7 @@ pub fn write(out: &mut dyn Write, report: &Report) -> io::Result<()> {
         whole_from_ns: profile.whole_from_ns,
         unfinished: &report.unfinished,
         idle: &report.idle,
+        pc_sampling: report.pc.as_ref(),
         jobs: &report.jobs,
         processes: processes.collect(),
         warnings: &profile.warnings,

@@ -23,13 +23,16 @@ use crate::error::Result;
 use crate::filter::Filter;
 use crate::idle::{self, Idle};
 use crate::model::Profile;
-use crate::terminal;
+use crate::{pc, terminal};
 pub use histogram::Histogram;
 pub use key::{Group, Key, Value};
 pub use measures::measures;
 pub use stats::{Stats, fraction};
 pub use summary::{Aggregator, Row, Summary};
 use unfinished::Unfinished;
+
+/// For each kernel with PC samples.
+const MAX_PLACES: usize = 100;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -62,6 +65,7 @@ struct Report {
     summary: Summary,
     unfinished: Unfinished,
     idle: Idle,
+    pc: Option<pc::Outcome>,
     /// Empty unless the report is by rank.
     jobs: Vec<ranks::Job>,
     estimated: bool,
@@ -99,7 +103,10 @@ impl Report {
         let mut analysis = idle::Analysis::new(filter);
         let mut ranks = ranks::Comparison::new(keys);
         let mut sums = (&mut aggregator, &mut ranks);
-        let mut profile = filter.read(input, &mut (&mut sums, &mut analysis))?;
+        let mut samples = pc::Analysis::new(filter);
+        let mut analyses = (&mut analysis, &mut samples);
+        let mut profile = filter.read(input, &mut (&mut sums, &mut analyses))?;
+        let pc = pc::Outcome::new(&samples.finish(&profile), &profile, MAX_PLACES);
         let jobs = ranks.finish(&profile.catalog);
         let idle = analysis.finish(&profile);
         let summary = aggregator.finish(&profile.catalog);
@@ -112,6 +119,7 @@ impl Report {
             summary,
             unfinished,
             idle,
+            pc,
             jobs,
             remarks,
         })

@@ -29,6 +29,9 @@ pub fn write(out: &mut dyn Write, report: &Report) -> io::Result<()> {
     }
     super::ranks::write(out, &report.jobs)?;
     write_unfinished(out, &report.unfinished)?;
+    if let Some(samples) = &report.pc {
+        crate::pc::table::write(out, samples, report.summary.keys.contains(&Key::Range))?;
+    }
     crate::idle::table::write(out, &report.idle)
 }
 

@@ -71,6 +71,7 @@ fn doctor_records_launches_on_a_healthy_machine() {
         "libcupti.so.13",
         "read them back, with CUPTI API version 130001",
         "paused between windows",
+        "ok       counters  PC sampling took",
     ] {
         assert!(outcome.stdout.contains(fact), "{fact} in {outcome:?}");
     }
@@ -85,6 +86,16 @@ fn doctor_notes_an_old_cupti_and_a_setting_that_the_agent_ignores() {
     for fact in ["traces throughout", "\"lots\" is not valid"] {
         assert!(outcome.stdout.contains(fact), "{fact} in {outcome:?}");
     }
+}
+
+#[test]
+fn doctor_notes_why_pc_sampling_would_be_off_and_still_finds_the_machine_ready() {
+    let outcome = on_simulated_gpu(&["doctor"])
+        .env("SIM_COUNTERS_ERROR", "35")
+        .run();
+    assert!(outcome.status.success(), "{outcome:?}");
+    let note = "note     counters  PC sampling is off: this user may not";
+    assert!(outcome.stdout.contains(note), "{outcome:?}");
 }
 
 #[test]

@@ -12,6 +12,7 @@ mod fuzz;
 pub mod harness;
 mod idle;
 mod layouts;
+mod pc;
 mod probes;
 mod ranks;
 mod read_kineto;

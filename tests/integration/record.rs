@@ -142,15 +142,6 @@ fn an_inherited_mode_is_read_as_the_agent_reads_it() {
 }
 
 #[test]
-fn pc_sampling_is_refused_before_anything_runs() {
-    let folder = tempdir().unwrap();
-    let (code, stdout, stderr) = run(&mut record(folder.path(), &["--pc-sampling"], "echo ran"));
-    assert_eq!((code, &*stdout, stderr.lines().count()), (Some(2), "", 1));
-    assert!(stderr.contains("no PC sampling"), "{stderr}");
-    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 0);
-}
-
-#[test]
 fn an_earlier_recording_is_never_touched() {
     let (folder, source) = (tempdir().unwrap(), tempdir().unwrap());
     let file = Writer::with([kernel("", "_Z4gemmv", 1500)]).save(source.path());

@@ -11,6 +11,9 @@ extern "C" {
 
 #define SIM_DEVICES 4
 #define SIM_STREAMS 256
+#define SIM_MULTIPROCESSORS 128
+// A cycle is a nanosecond.
+#define SIM_CLOCK_KHZ 1000000
 // The duration of a kernel that never ends.
 #define SIM_FOREVER UINT64_MAX
 
@@ -39,6 +42,19 @@ typedef struct {
   uint32_t device, stream;
 } sim_route;
 
+// Code that is loaded in a context. The image is copied, and the copy is wiped when it is unloaded.
+typedef struct sim_module sim_module;
+sim_module *sim_module_load(uint32_t device, const void *cubin, uint64_t bytes);
+void sim_module_unload(sim_module *module);
+
+// Where PC sampling finds a kernel's warps. The one after the last has a null reason.
+typedef struct {
+  uint64_t offset;
+  // Such as "long_scoreboard".
+  const char *reason;
+  uint32_t percent;
+} sim_hotspot;
+
 typedef struct {
   sim_kind kind;
   // Kernels. It is copied.
@@ -47,6 +63,9 @@ typedef struct {
   sim_route route;
   // Kernels: the x dimensions, where 0 means one block of 32 threads.
   uint32_t grid, block;
+  // Kernels: both may be null. They must outlive the launch, or the graph.
+  const sim_module *module;
+  const sim_hotspot *hotspots;
   // Copies and memsets.
   uint64_t bytes;
   sim_direction direction;

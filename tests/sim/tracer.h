@@ -10,6 +10,14 @@ typedef struct {
   uint32_t id, device;
 } sim_context;
 
+struct sim_module {
+  sim_context *context;
+  char *cubin;
+  uint64_t bytes;
+  // The tracer's.
+  uint64_t crc;
+};
+
 typedef struct sim_node {
   // The graph's id in the high half.
   uint64_t id;
@@ -68,6 +76,7 @@ typedef struct {
   void *stream;
   const sim_graph *graph, *original_graph, *executable;
   const sim_node *node, *original_node;
+  sim_module *module;
 } sim_resource;
 
 typedef struct {

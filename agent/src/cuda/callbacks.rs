@@ -16,7 +16,7 @@ use super::launch::{self, CallSite};
 use super::{Cuda, graph_events};
 use crate::guard::guarded;
 use crate::session::Session;
-use crate::{guest, log, thread};
+use crate::{guest, log, pc, thread};
 
 const SPARE_BUFFER_WORDS: usize = 32 << 10;
 
@@ -115,6 +115,9 @@ unsafe fn on_resource(cuda: &'static Cuda, id: u32, data: &ResourceData) -> Opti
     let cupti = &cuda.subscription.cupti;
     // SAFETY: the handles in a callback are null or alive.
     unsafe {
+        if pc::on_resource(id, data) {
+            return Some(());
+        }
         match id {
             resource::CONTEXT_CREATED => {
                 cuda.remember_handle(data.context.addr(), cupti.context_id(data.context)?)

@@ -89,6 +89,7 @@ fn attach(session: &'static Session, has_output: bool) -> Result<(), AttachError
     });
     let listened_to = has_output || crate::probes::has_tracer();
     cuda.subscription.prepare(session, listened_to)?;
+    crate::pc::start(session, cuda);
     if listened_to {
         cuda.sampler.take_all();
     }

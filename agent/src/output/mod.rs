@@ -64,6 +64,16 @@ impl Outputs {
         packet.bytes.len()
     }
 
+    /// How much has been handed to a destination, whether or not it took it.
+    pub fn sent_bytes(&self) -> u64 {
+        self.0.first().map_or(0, |writer| writer.sent_bytes)
+    }
+
+    /// Whether every destination has room for a frame that can wait, besides those that cannot.
+    pub fn have_room_to_spare(&self) -> bool {
+        self.0.iter().all(Writer::has_room_to_spare)
+    }
+
     /// Whether a destination cannot go on without fresh tables.
     pub fn want_new_segment(&self) -> bool {
         self.0.iter().any(Writer::wants_new_segment)

@@ -56,6 +56,7 @@ pub struct Writer {
     alive: Receiver<Result<(), String>>,
     shared: Arc<Shared>,
     overflowed: bool,
+    pub sent_bytes: u64,
 }
 
 #[derive(Default)]
@@ -87,10 +88,12 @@ impl Writer {
             alive,
             shared,
             overflowed: false,
+            sent_bytes: 0,
         })
     }
 
     pub fn send(&mut self, packet: &Arc<Packet>) {
+        self.sent_bytes += packet.bytes.len() as u64;
         let shared = &self.shared;
         let has_room = shared.queued_bytes.fetch_add(packet.bytes.len(), SeqCst) < MAX_QUEUED_BYTES;
         let acceptable = has_room && (packet.starts_segment || !self.overflowed);
@@ -103,6 +106,10 @@ impl Writer {
             shared.queued_bytes.fetch_sub(packet.bytes.len(), SeqCst);
             shared.lose(packet.worth);
         }
+    }
+
+    pub fn has_room_to_spare(&self) -> bool {
+        self.shared.queued_bytes.load(SeqCst) < MAX_QUEUED_BYTES / 4
     }
 
     pub fn wants_new_segment(&self) -> bool {

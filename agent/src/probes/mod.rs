@@ -1,6 +1,7 @@
 //! USDT probes: the `parcagpu` provider, which parca-agent attaches to, and our own.
 
 mod emitter;
+pub mod pc_usdt;
 mod selection;
 mod usdt;
 

@@ -13,7 +13,12 @@ pub struct Semaphore(AtomicU16);
 impl Semaphore {
     #[inline]
     pub fn is_raised(&self) -> bool {
-        self.0.load(Relaxed) != 0
+        self.tracers() != 0
+    }
+
+    #[inline]
+    pub fn tracers(&self) -> u16 {
+        self.0.load(Relaxed)
     }
 }
 
@@ -30,7 +35,12 @@ semaphores!(
     KERNEL_EXECUTED,
     ACTIVITY_BATCH,
     ERROR,
-    OPERATION
+    OPERATION,
+    PC_SAMPLE_BATCH,
+    STALL_REASON_MAP,
+    CUBIN_LOADED,
+    CUBIN_UNLOADED,
+    GPU_CONFIG
 );
 
 /// Whether a `parcagpu` consumer wants launches or their times.

@@ -5,8 +5,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use cupti_sys::driver_api::DriverApi;
 use cupti_sys::record::Operation;
 use warplight_proto::v1::{
-    Calls, Ending, Frame, Losses, Operations, PayloadField, RangeDetail, Ranges, Tables,
-    payload_field,
+    Calls, CubinPiece, Ending, Frame, Losses, Operations, PayloadField, PcSamples, RangeDetail,
+    Ranges, Tables, payload_field,
 };
 
 use super::identity::Identity;
@@ -66,6 +66,8 @@ struct Rows {
     ranges: Ranges,
     /// The last value in the delta columns of each of those.
     last: [LastValues; 3],
+    pc_samples: Vec<PcSamples>,
+    cubins: Vec<CubinPiece>,
     bytes: usize,
 }
 
@@ -225,6 +227,22 @@ impl FrameBuilder {
         self.row_added(range.extras.iter().map(|extras| extras.len()).sum());
     }
 
+    pub fn add_pc_samples(&mut self, describe: impl FnOnce(&mut Segment) -> PcSamples) {
+        let samples = describe(&mut self.segment);
+        let bytes = samples.count.len() * ROW_BYTES;
+        self.rows.pc_samples.push(samples);
+        self.row_added(bytes);
+    }
+
+    pub fn send_cubin_piece(&mut self, piece: CubinPiece) {
+        self.rows.cubins.push(piece);
+        self.send();
+    }
+
+    pub fn outputs(&self) -> &Outputs {
+        &self.outputs
+    }
+
     /// Sends what has gathered, if anything has.
     pub fn send(&mut self) {
         self.send_with(Ending::None);
@@ -257,6 +275,8 @@ impl FrameBuilder {
             operations,
             calls,
             ranges,
+            pc_samples,
+            cubins,
             ..
         } = std::mem::take(&mut self.rows);
         let anomalies = anomaly::take_all().chain(warplight_stacks::take_anomalies());
@@ -277,6 +297,8 @@ impl FrameBuilder {
             notices: std::iter::from_fn(|| session.notices.pop()).collect(),
             losses: unless_empty(losses),
             ending: ending.into(),
+            pc_samples,
+            cubins,
             ..Frame::default()
         };
         // Even an idle process begins the segment: that frame is what reconnects to a collector.

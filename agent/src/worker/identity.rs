@@ -46,6 +46,7 @@ impl Identity {
                 .into_iter()
                 .find_map(|name| settings::text(name)?.parse().ok()),
             labels: labels::find(),
+            pc_sampling: settings.pc.as_ref().map_or(0, |pc| pc.mode().into()),
             ..Process::default()
         };
         Self {

@@ -6,6 +6,7 @@ mod health;
 mod identity;
 mod join;
 mod labels;
+mod pc_writer;
 mod replays;
 mod segment;
 mod steering;
@@ -24,6 +25,7 @@ use crate::session::Session;
 use crate::{anomaly, guest, log, os};
 use frame_builder::FrameBuilder;
 use join::Joiner;
+use pc_writer::PcWriter;
 use steering::Steering;
 use timeline_reader::TimelineReader;
 
@@ -39,6 +41,7 @@ struct Worker {
     timeline: TimelineReader,
     joiner: Joiner,
     steering: Steering,
+    pc: PcWriter,
     last_frame: Instant,
     last_flush: Instant,
     last_trim: Instant,
@@ -53,6 +56,7 @@ fn run(session: &'static Session, outputs: Outputs, identity: identity::Identity
         timeline: TimelineReader::default(),
         joiner: Joiner::new(&session.settings),
         steering: Steering::new(),
+        pc: PcWriter::new(&session.settings),
         last_frame: Instant::now(),
         last_flush: Instant::now(),
         last_trim: Instant::now(),
@@ -117,6 +121,7 @@ impl Worker {
                 self.frames.has_output(),
             );
         }
+        self.pc.write(&mut self.frames);
         if self.last_frame.elapsed() >= FRAME_PERIOD {
             self.last_frame = Instant::now();
             self.frames.send();
@@ -187,6 +192,7 @@ impl Worker {
             self.drain(Flush::Finished);
             self.frames.send();
             self.collect(Flush::Forced);
+            self.pc.finish(&mut self.frames);
         }
         if let Some(cuda) = self.cuda().filter(|it| it.subscription.may_pause()) {
             log::info(&format!(

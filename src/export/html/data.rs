@@ -9,12 +9,16 @@ use serde_json::{Map, Value as Json};
 use super::Source;
 use crate::idle::{self, Cause, DeviceIdle, Idle};
 use crate::model::Profile;
+use crate::pc;
 use crate::report::names::shown;
 use crate::report::units::count;
 use crate::report::{Row, Stats, Summary, Value, measures, remarks};
 
 /// Lighter rows are drawn as one frame, so that the page stays quick to open.
 const MAX_FLAME_ROWS: usize = 50_000;
+const MAX_PC_PLACES: usize = 10;
+/// Of kernels, and of ranges.
+const MAX_PC_ROWS: usize = 100;
 const LIGHTER_ROWS: &str = "[lighter stacks]";
 
 #[derive(Serialize)]
@@ -31,6 +35,8 @@ pub struct Data<'a> {
     names: Vec<&'a str>,
     flame: Vec<FlameRow>,
     kernels: Vec<Map<String, Json>>,
+    pc_headline: Option<String>,
+    pc: Option<pc::Outcome>,
     devices: Vec<Device<'a>>,
     idle_remarks: &'a [String],
     /// Each one's key and name.
@@ -64,7 +70,13 @@ impl<'a> Names<'a> {
 
 impl<'a> Data<'a> {
     /// `summary` is by stack, range and kernel.
-    pub fn new(source: &Source, profile: &Profile, summary: &'a Summary, idle: &'a Idle) -> Self {
+    pub fn new(
+        source: &Source,
+        profile: &Profile,
+        summary: &'a Summary,
+        idle: &'a Idle,
+        inside: &pc::Inside,
+    ) -> Self {
         let total = &summary.total;
         let estimated = remarks::estimated(profile, total);
         let numbers = |stats: &Stats| {
@@ -96,6 +108,7 @@ impl<'a> Data<'a> {
                 "The flame graph has the heaviest {shown} stacks, and the rest as {LIGHTER_ROWS}"
             ));
         }
+        let pc = pc::Outcome::new(inside, profile, MAX_PC_PLACES).map(abridged);
         // Only the last part: the page gets passed around.
         let input = source.path().canonicalize().unwrap_or_default();
         let title = input.file_name().unwrap_or_default().to_string_lossy();
@@ -111,11 +124,24 @@ impl<'a> Data<'a> {
             names: names.0.into_iter().collect(),
             flame,
             kernels,
+            pc_headline: pc.as_ref().map(pc::Outcome::headline),
+            pc,
             devices: devices.collect(),
             idle_remarks: &idle.remarks,
             causes: Cause::ALL.map(|cause| (cause, cause.text())),
         }
     }
+}
+
+fn abridged(mut samples: pc::Outcome) -> pc::Outcome {
+    if samples.kernels.len().max(samples.ranges.len()) > MAX_PC_ROWS {
+        let remark =
+            format!("Only the {MAX_PC_ROWS} kernels and ranges with most samples are here");
+        samples.remarks.push(remark);
+    }
+    samples.kernels.truncate(MAX_PC_ROWS);
+    samples.ranges.truncate(MAX_PC_ROWS);
+    samples
 }
 
 fn frames(row: &Row) -> (&[String], &[String], &str) {

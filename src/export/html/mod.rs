@@ -8,17 +8,18 @@ use std::io::{self, Write};
 use super::folded::FRAMES;
 use super::{Output, Source, note_remarks};
 use crate::error::Result;
-use crate::idle;
 use crate::report::Aggregator;
+use crate::{idle, pc};
 use data::Data;
 
 const HEAD: &str = include_str!("head.html");
 const STYLE: &str = include_str!("page.css");
 const BODY: &str = include_str!("body.html");
-const SCRIPTS: [&str; 5] = [
+const SCRIPTS: [&str; 6] = [
     include_str!("elements.js"),
     include_str!("flame.js"),
     include_str!("kernels.js"),
+    include_str!("pc.js"),
     include_str!("idle.js"),
     include_str!("page.js"),
 ];
@@ -26,11 +27,12 @@ const SCRIPTS: [&str; 5] = [
 pub fn export(source: &Source, output: &Output) -> Result<()> {
     let mut sums = Aggregator::new(&FRAMES);
     let mut analysis = idle::Analysis::new(source.filter());
-    let profile = source.read(&mut (&mut sums, &mut analysis))?;
+    let mut samples = pc::Analysis::new(source.filter());
+    let profile = source.read(&mut (&mut sums, &mut (&mut analysis, &mut samples)))?;
     let summary = sums.finish(&profile.catalog);
     let idle = analysis.finish(&profile);
     note_remarks(source, &profile, &summary.total);
-    let data = Data::new(source, &profile, &summary, &idle);
+    let data = Data::new(source, &profile, &summary, &idle, &samples.finish(&profile));
     output.write(|out| write(out, &data))
 }
 

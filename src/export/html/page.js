@@ -59,3 +59,4 @@ if (profile.kernels.length > 0) {
 } else {
   document.querySelectorAll("section").forEach((section) => (section.hidden = true));
 }
+drawPc(profile);

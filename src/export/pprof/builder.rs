@@ -10,6 +10,8 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::wire::{self, Label, Line};
 use crate::model::{Catalog, Interval, Location, LocationId, PathId, ShapeId};
+use crate::pc::Inside;
+use crate::pc::leaves::Leaf;
 use crate::report::names::shown;
 use crate::report::{Aggregator, Group, Key};
 use crate::terminal;
@@ -59,10 +61,10 @@ impl Default for Builder {
 
 impl Builder {
     /// Each call may bring a catalog of its own.
-    pub fn add(&mut self, sums: &Aggregator, catalog: &Catalog) {
+    pub fn add(&mut self, sums: &Aggregator, inside: &Inside, catalog: &Catalog) {
         let sums = sums.groups();
         let sums = sums.map(|(group, stats)| (*group, [stats.count, stats.total_ns]));
-        self.add_sums(sums, &LABELS, catalog);
+        self.add_divided(sums, &LABELS, inside, catalog);
     }
 
     /// Takes each group's count and nanoseconds. Samples get a label for each of `labels`.
@@ -72,8 +74,19 @@ impl Builder {
         labels: &[Key],
         catalog: &Catalog,
     ) {
-        let mut known = FxHashMap::default();
-        for (group, [more, more_ns]) in sums {
+        self.add_divided(sums, labels, &Inside::default(), catalog);
+    }
+
+    /// The time of a kernel with PC samples goes to leaves below it, and its count stays with it.
+    fn add_divided(
+        &mut self,
+        sums: impl Iterator<Item = (Group, [u64; 2])>,
+        labels: &[Key],
+        inside: &Inside,
+        catalog: &Catalog,
+    ) {
+        let (mut known, mut known_leaves) = (FxHashMap::default(), FxHashMap::default());
+        for (group, [count, total_ns]) in sums {
             let code = catalog.stack(group.stack).iter().copied().map(Frame::Code);
             let ranges = catalog.path_prefixes(group.path).into_iter();
             let frames = code
@@ -83,11 +96,42 @@ impl Builder {
                 let location = known.entry(frame);
                 *location.or_insert_with(|| self.location(frame, catalog))
             });
-            let key = (locations.collect(), self.labels(&group, labels, catalog));
-            let [count, total_ns] = self.samples.entry(key).or_default();
-            *count = count.saturating_add(more);
-            *total_ns = total_ns.saturating_add(more_ns);
+            let locations: Vec<_> = locations.collect();
+            let labels = self.labels(&group, labels, catalog);
+            let leaves = inside
+                .leaves_for(group.shape, group.path, catalog)
+                .map(|id| {
+                    let place = || self.leaves(inside.leaves(id, catalog));
+                    &*known_leaves.entry(id).or_insert_with(place)
+                });
+            let mut given_ns = 0;
+            for (leaf, share_so_far) in leaves.into_iter().flatten() {
+                let so_far_ns = ((total_ns as f64 * share_so_far).round() as u64).min(total_ns);
+                let leaf_ns = so_far_ns - std::mem::replace(&mut given_ns, so_far_ns);
+                if leaf_ns > 0 {
+                    self.count(
+                        [leaf, &locations[..]].concat(),
+                        labels.clone(),
+                        [0, leaf_ns],
+                    );
+                }
+            }
+            self.count(locations, labels, [count, total_ns - given_ns]);
         }
+    }
+
+    fn count(&mut self, locations: Vec<u64>, labels: Vec<Label>, more: [u64; 2]) {
+        let sums = self.samples.entry((locations, labels)).or_default();
+        *sums = [0, 1].map(|at| sums[at].saturating_add(more[at]));
+    }
+
+    fn leaves(&mut self, leaves: Vec<Leaf>) -> Vec<(Vec<u64>, f64)> {
+        let leaves = leaves.iter().map(|leaf| {
+            let frames = leaf.frames.iter();
+            let locations = frames.map(|it| self.line(&it.name, &it.file, it.line));
+            (locations.collect(), leaf.share_so_far)
+        });
+        leaves.collect()
     }
 
     pub fn comment(&mut self, text: &str) {
@@ -157,7 +201,11 @@ impl Builder {
                 } => (catalog.text(function).to_owned(), catalog.text(file), line),
             },
         };
-        let function = (self.text(shown(&name)), self.text(file));
+        self.line(&name, file, line)
+    }
+
+    fn line(&mut self, name: &str, file: &str, line: u32) -> u64 {
+        let function = (self.text(shown(name)), self.text(file));
         let line = Line {
             function_id: self.functions.insert_full(function).0 as u64 + 1,
             line: line.into(),

@@ -2,6 +2,7 @@
 
 use warplight_proto::v1::{self as wire, Ending, Frame};
 
+use super::pc;
 use super::segment::Segment;
 use crate::error::Result;
 use crate::model::{
@@ -82,6 +83,19 @@ impl FrameDecoder {
         }
         if let Some(ranges) = frame.ranges.filter(|_| wants.ranges) {
             self.ranges(ranges, profile, sink)?;
+        }
+        for columns in frame.pc_samples.iter().filter(|_| wants.pc_samples) {
+            let lengths = [
+                columns.offset_delta.len(),
+                columns.reason.len(),
+                columns.count.len(),
+            ];
+            let (rows, catalog) = (self.complete_rows(&lengths), &mut profile.catalog);
+            let samples = pc::translate(columns, rows, self.process, &self.segment, catalog);
+            sink.pc_samples(catalog, &samples)?;
+        }
+        for piece in frame.cubins.iter().filter(|_| wants.pc_samples) {
+            profile.cubins.add(piece);
         }
         self.add_remarks(frame.notices, frame.losses.unwrap_or_default(), profile);
         Ok(())
@@ -263,6 +277,7 @@ impl FrameDecoder {
 fn describe(process: &mut Process, description: wire::Process) {
     *process = Process {
         mode: description.mode(),
+        pc_sampling: description.pc_sampling(),
         pid: description.pid,
         host: description.host,
         name: description.name,

@@ -1,6 +1,7 @@
 //! Our own recordings: a directory with a file per process, or one such file.
 
 mod frame;
+mod pc;
 pub mod rotation;
 mod segment;
 mod streams;

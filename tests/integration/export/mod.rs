@@ -2,6 +2,7 @@
 
 mod file;
 mod page;
+mod pc;
 mod read_back;
 pub mod scene;
 mod stacks;

@@ -3,13 +3,17 @@
 use serde_json::{Value, json};
 
 use super::scene::{self, AWKWARD, CLOSING};
-use super::{export, json_of, node};
+use super::{Exported, export, json_of, node};
 use crate::harness::synthetic::Writer;
 
 /// What the `read` and `eval` steps gave. The page must ask for nothing, and have no error.
 #[track_caller]
 fn browse<const N: usize>(writer: Writer, steps: &[&str]) -> [Value; N] {
-    let page = export([writer], "html", &[]);
+    browse_export(&export([writer], "html", &[]), steps)
+}
+
+#[track_caller]
+pub fn browse_export<const N: usize>(page: &Exported, steps: &[&str]) -> [Value; N] {
     let outcome = json_of(node("browser.mjs").arg(&page.path).args(steps));
     assert_eq!(outcome["errors"], json!([]));
     let itself = format!("file://{}", page.path.display());

@@ -12,7 +12,7 @@ fn folded(writer: Writer, options: &[&str]) -> String {
 }
 
 /// With each run of white space as one space.
-fn pprof(profile: &Exported, options: &[&str]) -> String {
+pub fn pprof(profile: &Exported, options: &[&str]) -> String {
     let mut command = Command::new(tool("go-pprof/pprof"));
     // Go's telemetry is turned off there.
     command.env("XDG_CONFIG_HOME", tool("go-pprof/config"));
@@ -21,7 +21,7 @@ fn pprof(profile: &Exported, options: &[&str]) -> String {
 }
 
 #[track_caller]
-fn assert_has(printed: &str, parts: &[&str]) {
+pub fn assert_has(printed: &str, parts: &[&str]) {
     for part in parts {
         assert!(printed.contains(part), "no `{part}` in {printed}");
     }

@@ -58,6 +58,11 @@ impl Cuda {
         self.wheel("cupti", "lib").join(self.cupti_soname())
     }
 
+    /// NVIDIA's assembler. The wheels of 13.0 that are installed have none.
+    pub fn ptxas(self) -> PathBuf {
+        self.wheel("nvcc", "bin/ptxas")
+    }
+
     /// The simulated CUPTI.
     pub fn cupti(self) -> PathBuf {
         self.build_cupti("full", &sources_in("tests/sim/cupti"))

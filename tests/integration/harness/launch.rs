@@ -169,7 +169,7 @@ impl Launch {
         }
         command.args(&self.command_line[1..]).env_clear();
         command.envs(env::var_os("PATH").map(|path| ("PATH", path)));
-        command.env("HOME", folder);
+        command.env("HOME", folder).env("TMPDIR", folder);
         command.env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR"));
         command.env("SIM_TRUTH", folder.join(TRUTH));
         command.env("SIM_DRIVER_VERSION", self.cuda.driver_version().to_string());

@@ -18,6 +18,7 @@ pub struct Stream {
     pub ranges: Vec<Range>,
     pub names: Vec<v1::ObjectName>,
     pub notices: Vec<String>,
+    pub cubins: Vec<v1::CubinPiece>,
     pub dropped: u64,
     pub dropped_events: u64,
     pub anomalies: BTreeMap<String, u64>,
@@ -114,6 +115,7 @@ impl Stream {
         let ranges = tables.ranges(&frame.ranges.unwrap_or_default());
         self.ranges.extend(ranges);
         self.names.extend(frame.names);
+        self.cubins.extend(frame.cubins);
         let notices = frame.notices.into_iter().map(|notice| notice.text);
         self.notices.extend(notices);
         let losses = frame.losses.unwrap_or_default();

@@ -2,6 +2,7 @@
 
 mod cupti;
 mod nvtx;
+mod pc_sampling;
 
 use std::fmt::{Display, Write};
 use std::fs;

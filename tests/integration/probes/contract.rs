@@ -10,7 +10,7 @@ use crate::harness::{Launch, counts};
 use crate::tools::in_repository;
 
 /// Inlining can double a probe, and the linker's layout can hide a semaphore, in this profile alone.
-static RELEASED: LazyLock<PathBuf> = LazyLock::new(|| {
+pub static RELEASED: LazyLock<PathBuf> = LazyLock::new(|| {
     let target = Path::new(env!("CARGO_TARGET_TMPDIR")).join("released");
     let mut cargo = Command::new(env!("CARGO"));
     cargo.args([
@@ -128,9 +128,14 @@ fn each_probe_has_one_note_and_a_semaphore_of_its_own() {
     }
     let expected = [
         "parcagpu:activity_batch/2",
+        "parcagpu:cubin_loaded/3",
+        "parcagpu:cubin_unloaded/1",
         "parcagpu:cuda_correlation/3",
         "parcagpu:error/3",
+        "parcagpu:gpu_config/4",
         "parcagpu:kernel_executed/8",
+        "parcagpu:pc_sample_batch/2",
+        "parcagpu:stall_reason_map/2",
         "warplight:operation/6",
     ];
     assert_eq!(sorted(probes), expected);

@@ -33,6 +33,7 @@ void before_driver_work(const sim_call *call) {
 }
 
 void on_operation(const sim_call *call, const sim_operation *operation) {
+  pc_on_operation(call, operation);
   CUpti_ActivityKind kind = kind_of(operation->work);
   silenced |= launched_before_first_pause && has_paused;
   if (silenced) return;

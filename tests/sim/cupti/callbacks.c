@@ -47,9 +47,9 @@ void on_leave(sim_call *call) {
   if (runtime_wanted(call)) call_back(call, CUPTI_CB_DOMAIN_RUNTIME_API, CUPTI_API_EXIT);
 }
 
-void on_resource(uint32_t callback_id, const sim_resource *resource) {
-  if (callback_id == CUPTI_CBID_RESOURCE_CU_INIT_FINISHED) on_devices_ready();
-  if (!callback_enabled(CUPTI_CB_DOMAIN_RESOURCE, callback_id)) return;
+static void show_resource(uint32_t callback_id, const sim_resource *resource) {
+  const sim_module *code = resource->module;
+  CUpti_ModuleResourceData module = {.cubinSize = code ? code->bytes : 0, .pCubin = code ? code->cubin : NULL};
   CUpti_GraphData graph = {
       .graph = (CUgraph)resource->graph,
       .originalGraph = (CUgraph)resource->original_graph,
@@ -62,8 +62,16 @@ void on_resource(uint32_t callback_id, const sim_resource *resource) {
     data.context = (CUcontext)resource->context;
     data.resourceHandle.stream = resource->stream;
     if (resource->graph || resource->executable) data.resourceDescriptor = &graph;
+    if (code) data.resourceDescriptor = &module;
   }
   flush_forbidden = true;
   call_subscriber(CUPTI_CB_DOMAIN_RESOURCE, callback_id, &data);
   flush_forbidden = false;
+}
+
+void on_resource(uint32_t callback_id, const sim_resource *resource) {
+  if (callback_id == CUPTI_CBID_RESOURCE_CU_INIT_FINISHED) on_devices_ready();
+  pc_before_callback(callback_id, resource);
+  if (callback_enabled(CUPTI_CB_DOMAIN_RESOURCE, callback_id)) show_resource(callback_id, resource);
+  pc_after_callback(callback_id, resource);
 }

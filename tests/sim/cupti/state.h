@@ -4,6 +4,8 @@
 // Declared first with default visibility, so that exactly CUPTI's own functions are exported.
 #pragma GCC visibility push(default)
 #include <cupti.h>
+#include <cupti_pcsampling.h>
+#include <cupti_profiler_target.h>
 #pragma GCC visibility pop
 #include <pthread.h>
 #include <stdatomic.h>
@@ -86,6 +88,11 @@ void disable_all_kinds(void);
 _Noreturn void hang(void);
 // Does not return if CUPTI has deadlocked.
 void before_driver_work(const sim_call *call);
+
+// pc_sampling.c
+void pc_before_callback(uint32_t callback_id, const sim_resource *resource);
+void pc_after_callback(uint32_t callback_id, const sim_resource *resource);
+void pc_on_operation(const sim_call *call, const sim_operation *operation);
 
 // records.c
 CUpti_ActivityKind kind_of(const sim_work *work);

@@ -1,8 +1,11 @@
-// The part of the driver's own interface that `warplight demo` and `warplight doctor` call.
+// The part of the driver's own interface that `warplight demo`, `warplight doctor` and PC sampling call.
 // A kernel takes as many nanoseconds as its second argument says.
 #include <string.h>
 
 #include "driver.h"
+
+// cuda.h renames it to a version that tells MIG instances apart.
+#undef cuDeviceGetUuid
 
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 
@@ -26,7 +29,17 @@ EXPORT CUresult cuDeviceGetName(char *name, int length, CUdevice device) {
 }
 
 EXPORT CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice device) {
-  *value = attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR ? 9 : 0;
+  switch (attribute) {
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: *value = 9; break;
+    case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: *value = SIM_MULTIPROCESSORS; break;
+    case CU_DEVICE_ATTRIBUTE_CLOCK_RATE: *value = SIM_CLOCK_KHZ; break;
+    default: *value = 0;
+  }
+  return CUDA_SUCCESS;
+}
+
+EXPORT CUresult cuDeviceGetUuid(CUuuid *uuid, CUdevice device) {
+  *uuid = (CUuuid){{'s', 'i', 'm', (char)device}};
   return CUDA_SUCCESS;
 }
 

@@ -1,0 +1,99 @@
+use cupti_sys::callback::{ModuleData, resource};
+use cupti_sys::pc_sampling::layout::{
+    self, Attribute, AvailabilityParams, ConfigurationParams, ContextParams, Data, DataParams,
+    InitializeParams, PcData, ReasonCountParams, ReasonParams, Stall, attribute,
+};
+use cupti_sys::result;
+
+use super::{Claims, same_constants, same_fields};
+use crate::harness::Cuda;
+
+/// Also claims that the whole has the size that CUPTI checks, or that arrays of it rely on.
+macro_rules! same_struct {
+    ($claims:ident, $ours:ty, $theirs:literal, $size:literal $fields:tt) => {
+        same_fields!($claims, $ours, $theirs $fields);
+        $claims.equals($size.replace('_', $theirs), size_of::<$ours>());
+    };
+}
+
+fn claim_data(claims: &mut Claims) {
+    same_struct!(claims, Stall, "CUpti_PCSamplingStallReason", "sizeof(_)" {
+        reason = "pcSamplingStallReasonIndex", samples = "samples"
+    });
+    same_struct!(claims, PcData, "CUpti_PCSamplingPCData", "sizeof(_)" {
+        size = "size", cubin = "cubinCrc", offset = "pcOffset", function_index = "functionIndex",
+        function_name = "functionName", stall_count = "stallReasonCount", stalls = "stallReason",
+        correlation = "correlationId"
+    });
+    same_struct!(claims, Data, "CUpti_PCSamplingData", "sizeof(_)" {
+        size = "size", capacity = "collectNumPcs", total_samples = "totalSamples",
+        dropped_samples = "droppedSamples", count = "totalNumPcs", remaining = "remainingNumPcs",
+        range = "rangeId", pcs = "pPcData", undescribed_samples = "nonUsrKernelsTotalSamples",
+        hardware_buffer_full = "hardwareBufferFull"
+    });
+    same_struct!(claims, Attribute, "CUpti_PCSamplingConfigurationInfo", "sizeof(_)" {
+        kind = "attributeType", status = "attributeStatus", value = "attributeData"
+    });
+    let reasons = "attributeData.stallReasonData.pStallReasonIndex";
+    claims.offset("CUpti_PCSamplingConfigurationInfo", reasons, 16);
+    same_fields!(claims, ModuleData, "CUpti_ModuleResourceData" {
+        id = "moduleId", cubin_bytes = "cubinSize", cubin = "pCubin"
+    });
+}
+
+fn claim_parameters(claims: &mut Claims) {
+    same_struct!(claims, InitializeParams, "CUpti_Profiler_Initialize_Params", "sizeof(_)" {
+        size = "structSize", private = "pPriv"
+    });
+    // It has grown since, and CUPTI goes by the size that it is given.
+    same_fields!(claims, AvailabilityParams, "CUpti_Profiler_GetCounterAvailability_Params" {
+        context = "ctx", image_bytes = "counterAvailabilityImageSize", image = "pCounterAvailabilityImage"
+    });
+    same_struct!(claims, ContextParams, "CUpti_PCSamplingEnableParams", "_Size" { context = "ctx" });
+    same_struct!(claims, ContextParams, "CUpti_PCSamplingDisableParams", "_Size" { context = "ctx" });
+    same_struct!(claims, ReasonCountParams, "CUpti_PCSamplingGetNumStallReasonsParams", "_Size" {
+        context = "ctx", count = "numStallReasons"
+    });
+    same_struct!(claims, ReasonParams, "CUpti_PCSamplingGetStallReasonsParams", "_Size" {
+        context = "ctx", count = "numStallReasons", indices = "stallReasonIndex", names = "stallReasons"
+    });
+    same_struct!(claims, ConfigurationParams, "CUpti_PCSamplingConfigurationInfoParams", "_Size" {
+        context = "ctx", count = "numAttributes", attributes = "pPCSamplingConfigurationInfo"
+    });
+    same_struct!(claims, DataParams, "CUpti_PCSamplingGetDataParams", "_Size" {
+        context = "ctx", data = "pcSamplingData"
+    });
+}
+
+fn claims() -> Claims {
+    let mut claims = Claims::about(&["cupti.h", "cupti_pcsampling.h", "cupti_profiler_target.h"]);
+    claim_data(&mut claims);
+    claim_parameters(&mut claims);
+    same_constants!(claims, layout, "CUPTI_PC_SAMPLING_COLLECTION_MODE_" { CONTINUOUS, KERNEL_SERIALIZED });
+    same_constants!(claims, layout, "CUPTI_" { NAME_BYTES = "STALL_REASON_STRING_SIZE" });
+    same_constants!(claims, layout, "CU_DEVICE_ATTRIBUTE_" {
+        CLOCK_RATE, MULTIPROCESSOR_COUNT, COMPUTE_CAPABILITY_MAJOR
+    });
+    same_constants!(claims, attribute, "CUPTI_PC_SAMPLING_CONFIGURATION_ATTR_TYPE_" {
+        SAMPLING_PERIOD, STALL_REASON, HARDWARE_BUFFER_SIZE, COLLECTION_MODE, SAMPLING_DATA_BUFFER,
+        SLEEP_SPAN = "WORKER_THREAD_PERIODIC_SLEEP_SPAN"
+    });
+    same_constants!(claims, resource, "CUPTI_CBID_RESOURCE_" {
+        CONTEXT_DESTROY_STARTING, MODULE_LOADED, MODULE_UNLOAD_STARTING
+    });
+    same_constants!(claims, result, "CUPTI_ERROR_" {
+        OUT_OF_MEMORY, HARDWARE_BUSY, VIRTUALIZED_DEVICE_INSUFFICIENT_PRIVILEGES, UNKNOWN
+    });
+    claims
+}
+
+#[test]
+fn matches_the_headers_from_12_9_to_13_5() {
+    claims().check("pc-12.9", Cuda::V12_9, None);
+    claims().check("pc-13.0", Cuda::V13_0, None);
+    claims().check(
+        "pc-13.5",
+        Cuda::V13_0,
+        Some("cuda-13.5/nvidia/cu13/include"),
+    );
+}
