@@ -14,6 +14,11 @@ pub fn guarded<T>(body: impl FnOnce() -> Option<T>) -> Option<T> {
     })
 }
 
+/// Tells the compiler to put the branch that calls it out of the usual path.
+#[cold]
+#[inline(always)]
+pub fn rarely() {}
+
 /// The hook belongs to our own copy of the standard library, so a Rust host keeps its own.
 pub fn report_panics_in_one_line() {
     panic::set_hook(Box::new(|panic| {

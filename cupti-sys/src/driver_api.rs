@@ -11,6 +11,19 @@ pub enum ApiKind {
     GraphUpdate,
 }
 
+impl ApiKind {
+    /// As [`DriverApi::by_id`] would give, from a smaller table.
+    #[inline]
+    pub fn by_id(id: u32) -> Option<Self> {
+        *KINDS.get(id as usize)?
+    }
+
+    #[inline]
+    pub fn runs_kernels(self) -> bool {
+        matches!(self, Self::KernelLaunch | Self::GraphLaunch)
+    }
+}
+
 #[derive(Debug)]
 pub struct DriverApi {
     pub id: u32,
@@ -25,13 +38,27 @@ impl DriverApi {
 
     /// Which pointer-sized field of the call's parameters holds its `CUfunction` or `CUgraphExec`.
     pub fn handle_field(&self) -> Option<usize> {
-        match (self.kind, self.id) {
-            (_, 652 | 653) => Some(1),
-            (ApiKind::KernelLaunch | ApiKind::GraphLaunch, _) => Some(0),
-            _ => None,
-        }
+        handle_field(self.id, self.kind)
     }
 }
+
+/// As [`DriverApi::handle_field`].
+#[inline]
+pub fn handle_field(id: u32, kind: ApiKind) -> Option<usize> {
+    // cuLaunchKernelEx takes its configuration first.
+    kind.runs_kernels()
+        .then_some(matches!(id, 652 | 653).into())
+}
+
+static KINDS: [Option<ApiKind>; 1024] = {
+    let mut kinds = [None; 1024];
+    let mut position = 0;
+    while position < ALL.len() {
+        kinds[ALL[position].id as usize] = Some(ALL[position].kind);
+        position += 1;
+    }
+    kinds
+};
 
 static POSITIONS: [u8; 1024] = {
     let mut positions = [u8::MAX; 1024];

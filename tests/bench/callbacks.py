@@ -19,7 +19,7 @@ TIGHT_LOOP = Source(PROGRAMS / "tight_loop.cu")
 STOPWATCH = Source(Path(__file__).resolve().with_name("stopwatch.c"), links_cupti=True)
 THREADS = (1, 4, 16)
 # Of 200 launches each, shared among the threads.
-STEPS = 640
+STEPS = 1280
 REPEATS = 3
 
 

@@ -44,6 +44,8 @@ class Contender:
     programs: tuple[Program, ...] = tuple(Program)
     # Those whose cost is far above the differences between processes need only one.
     single: bool = False
+    # Sampling adapts to a workload, which takes too many turns if another came before.
+    adapts: bool = False
 
     def start(self, program: Program, toolchain: Toolchain, folder: Path) -> Worker:
         if program is Program.LOOPS:
@@ -136,4 +138,4 @@ def built_in(name: str, options: argparse.Namespace, toolchain: Toolchain) -> Co
         processes = len({"bare", *options.contenders}) + len(options.inject)
         env["WARPLIGHT_BUDGET"] = str(max(0.01, 1 / (processes * options.copies)))
         env["WARPLIGHT_WINDOW"] = str(DEFAULT_WINDOW)
-    return Contender(name, env, library="libcupti")
+    return Contender(name, env, library="libcupti", adapts=name == "sample")

@@ -24,7 +24,7 @@ from report import Report, count
 START_SECONDS, WARM_UP_SECONDS, TURN_SECONDS, EXIT_SECONDS = 90, 45, 15, 20
 FLOOD_MS = 1000
 # Rounds are played for this long before they count, while sample mode finds its rate.
-LEAD_IN_SECONDS = 2.5
+LEAD_IN_SECONDS = 3
 # For the agent to write what it holds.
 SETTLE_SECONDS = 0.5
 
@@ -116,10 +116,12 @@ class Tournament:
                         for w in own
                         if w is not FLOOD or contender.name in ("empty", "trace")
                     ]
-                    if own:
-                        home = folder / f"{contender.name}-{program.value}-{copy}"
+                    groups = [[w] for w in own] if contender.adapts else [own]
+                    for group in filter(None, groups):
+                        label = group[0].name if contender.adapts else program.value
+                        home = folder / f"{contender.name}-{label}-{copy}"
                         worker = contender.start(program, tools, home)
-                        self.players.append(Player(contender, own, copy, worker))
+                        self.players.append(Player(contender, group, copy, worker))
         deadline = time.monotonic() + START_SECONDS
         for player in self.players:
             with self.guarding(player):

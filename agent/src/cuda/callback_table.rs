@@ -34,11 +34,14 @@ impl CallbackTable {
         *self.subscriber.lock()
     }
 
-    /// Whether a callback that CUPTI has made is for us, and whether it is for the guest.
     #[inline]
+    pub fn has_had_guest(&self) -> bool {
+        self.has_had_guest.load(Relaxed)
+    }
+
+    /// Whether a callback that CUPTI has made is for us, and whether it is for the guest.
     pub fn recipients(&self, domain: u32, id: u32) -> (bool, bool) {
-        // This spares most programs a cache miss on each launch.
-        if !self.has_had_guest.load(Relaxed) {
+        if !self.has_had_guest() {
             return (true, false);
         }
         let wanted_by = |client| self.is_wanted_by(client, domain, id);

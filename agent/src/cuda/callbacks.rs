@@ -4,18 +4,15 @@ use std::ffi::c_void;
 use std::ptr;
 use std::sync::atomic::Ordering::Relaxed;
 
-use cupti_sys::callback::{
-    API_ENTER, ApiData, GraphData, GraphExecUpdateParams, ResourceData, STATE_FATAL_ERROR, domain,
-    resource,
-};
-use cupti_sys::driver_api::{ApiKind, DriverApi};
+use cupti_sys::Callback;
+use cupti_sys::callback::{ApiData, GraphData, ResourceData, STATE_FATAL_ERROR, domain, resource};
 use cupti_sys::record::Record;
 use parking_lot::Mutex;
 
-use super::launch::{self, CallSite};
-use super::{Cuda, graph_events};
-use crate::guard::guarded;
+use super::{Cuda, driver_calls, graph_events};
+use crate::guard::{guarded, rarely};
 use crate::session::Session;
+use crate::settings::Mode;
 use crate::{guest, log, pc, thread};
 
 const SPARE_BUFFER_WORDS: usize = 32 << 10;
@@ -24,13 +21,42 @@ const SPARE_BUFFER_WORDS: usize = 32 << 10;
 /// these, whose records are then counted as dropped. They last only while CUPTI holds them.
 static SPARE_BUFFERS: Mutex<Vec<Vec<u64>>> = Mutex::new(Vec::new());
 
-pub unsafe extern "C" fn on_callback(
+pub fn for_mode(mode: Mode) -> Callback {
+    if mode == Mode::Sample {
+        on_callback::<true>
+    } else {
+        on_callback::<false>
+    }
+}
+
+unsafe extern "C" fn on_callback<const SAMPLES: bool>(
     _: *mut c_void,
     callback_domain: u32,
     id: u32,
     data: *const c_void,
 ) {
-    let Some(cuda) = super::get() else { return };
+    let Some(cuda) = super::get() else {
+        return rarely();
+    };
+    let is_usual =
+        callback_domain == domain::DRIVER_API && !cuda.subscription.callbacks.has_had_guest();
+    // SAFETY: the arguments are CUPTI's. A driver callback's data is null or of this type.
+    unsafe {
+        match data.cast::<ApiData>().as_ref() {
+            Some(data) if is_usual => driver_calls::on_call::<SAMPLES>(cuda, id, data),
+            _ => on_any_callback::<SAMPLES>(cuda, callback_domain, id, data),
+        }
+    }
+}
+
+#[cold]
+#[inline(never)]
+unsafe fn on_any_callback<const SAMPLES: bool>(
+    cuda: &'static Cuda,
+    callback_domain: u32,
+    id: u32,
+    data: *const c_void,
+) {
     let (for_us, for_guest) = cuda.subscription.callbacks.recipients(callback_domain, id);
     if for_guest {
         // SAFETY: the arguments are CUPTI's.
@@ -43,11 +69,10 @@ pub unsafe extern "C" fn on_callback(
         // SAFETY: each domain's data is null or of this type, and lives until we return.
         unsafe {
             match callback_domain {
-                domain::DRIVER_API => on_driver_call(
-                    cuda,
-                    DriverApi::by_id(id)?,
-                    data.cast::<ApiData>().as_ref()?,
-                ),
+                domain::DRIVER_API => {
+                    driver_calls::on_call::<SAMPLES>(cuda, id, data.cast::<ApiData>().as_ref()?);
+                    None
+                }
                 domain::RESOURCE => on_resource(cuda, id, data.cast::<ResourceData>().as_ref()?),
                 domain::STATE if id == STATE_FATAL_ERROR => {
                     cuda.subscription.give_up();
@@ -58,54 +83,6 @@ pub unsafe extern "C" fn on_callback(
             }
         }
     });
-}
-
-/// # Safety
-/// `data` is CUPTI's, for a call of `api`.
-#[inline(always)]
-unsafe fn on_driver_call(
-    cuda: &'static Cuda,
-    api: &'static DriverApi,
-    data: &ApiData,
-) -> Option<()> {
-    let entering = data.site == API_ENTER;
-    // SAFETY: on exit the return value is null or a CUresult.
-    let result = || unsafe { data.return_value.as_ref() }.copied().unwrap_or(0);
-    if api.kind == ApiKind::GraphUpdate {
-        // SAFETY: the parameters are null or this call's, and its handles were valid if it worked.
-        return unsafe {
-            let params = data.params.cast::<GraphExecUpdateParams>().as_ref()?;
-            (!entering && result() == 0)
-                .then(|| graph_events::on_update(cuda, params, data.correlation_id))?
-        };
-    }
-    thread::with(|state| {
-        if !entering {
-            return launch::exit(
-                cuda,
-                state,
-                data.correlation_id,
-                result(),
-                (data.symbol_name, data.function_name),
-            );
-        }
-        let handle = || {
-            let field = api.handle_field().filter(|_| !data.params.is_null());
-            // SAFETY: the parameters are this call's, and hold a pointer in that field.
-            field.map_or(data.symbol_name.addr(), |field| unsafe {
-                data.params.cast::<usize>().add(field).read()
-            })
-        };
-        launch::enter(
-            cuda,
-            state,
-            CallSite {
-                api,
-                correlation: data.correlation_id,
-            },
-            handle,
-        );
-    })
 }
 
 /// # Safety

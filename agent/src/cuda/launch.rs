@@ -3,55 +3,68 @@
 use std::ffi::c_char;
 use std::sync::atomic::Ordering::Relaxed;
 
-use cupti_sys::driver_api::{ApiKind, DriverApi};
-use warplight_stacks::StackWalker;
+use cupti_sys::driver_api::ApiKind;
+use warplight_stacks::{StackId, StackWalker};
 
 use super::autograd::Inheritance;
-use super::gate::Lane;
 use super::graph_events::Instantiation;
 use super::{Cuda, Launch};
+use crate::guard::rarely;
 use crate::os::Stamp;
 use crate::probes;
-use crate::sampling::Site;
-use crate::settings::{Mode, Settings};
+use crate::sampling::{LastDraw, Sample, Site};
+use crate::settings::Settings;
 use crate::tables::contexts::{Context, ContextId, Origin};
-use crate::thread::ThreadState;
-use crate::timeline::{Call, Event};
+use crate::tables::paths::PathId;
+use crate::thread::{Slot, ThreadState};
+use crate::timeline::Call;
 
 pub struct LaunchState {
     call: Option<CallInProgress>,
-    lane: Lane,
+    last_draw: LastDraw,
     last_context: (Context, ContextId),
-    walker: Option<StackWalker>,
+    /// The range path and span of that context, if they are all that it depends on.
+    plain_key: Option<[PathId; 2]>,
+    walker: Option<Box<StackWalker>>,
     pub(super) inheritance: Inheritance,
     pub(super) instantiation: Option<Instantiation>,
 }
 
 #[derive(Clone, Copy)]
 pub struct CallSite {
-    pub api: &'static DriverApi,
+    /// CUPTI's id of the driver function.
+    pub api: u16,
+    pub kind: ApiKind,
     pub correlation: u32,
 }
 
+#[derive(Clone, Copy)]
 struct CallInProgress {
     site: CallSite,
+    role: Role,
     context: ContextId,
     /// Only if the timeline wants the call.
     start: Option<Stamp>,
-    /// The subscription is waiting for `end_launch`.
-    traced: bool,
-    wanted: bool,
     shown_to_probe: bool,
     captured: bool,
+}
+
+/// Unless it is a wait, the subscription expects `end_launch`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Role {
+    Wait,
+    Unwanted,
+    Wanted,
 }
 
 impl LaunchState {
     pub fn new(settings: &Settings) -> Self {
         Self {
             call: None,
-            lane: Lane::next(),
+            last_draw: LastDraw::default(),
             last_context: (Context::default(), ContextId::UNATTRIBUTED),
-            walker: settings.stacks.then(StackWalker::new),
+            plain_key: None,
+            walker: settings.stacks.then(|| Box::new(StackWalker::new())),
             inheritance: Inheritance::default(),
             instantiation: None,
         }
@@ -65,145 +78,200 @@ impl LaunchState {
     }
 
     /// Forgets a call whose exit callback never came.
-    #[inline]
-    pub fn abandon_call(&mut self) {
+    #[cold]
+    #[inline(never)]
+    pub fn abandon_call(&mut self, thread: Option<&Slot>) {
         if let (Some(call), Some(cuda)) = (self.call.take(), super::get()) {
-            call.release(cuda, self.lane);
+            call.release(cuda, thread);
         }
     }
 }
 
 impl CallInProgress {
     #[inline]
-    fn release(&self, cuda: &Cuda, lane: Lane) {
-        if self.traced {
-            let is_graph = self.wanted && self.site.api.kind == ApiKind::GraphLaunch;
-            cuda.subscription
-                .end_launch(lane, is_graph.then_some(&cuda.buffers));
+    fn new(site: CallSite, role: Role, context: ContextId, start: Option<Stamp>) -> Self {
+        Self {
+            site,
+            role,
+            context,
+            start,
+            shown_to_probe: false,
+            captured: false,
+        }
+    }
+
+    #[inline(always)]
+    fn release(&self, cuda: &Cuda, thread: Option<&Slot>) {
+        if self.site.kind == ApiKind::GraphLaunch && self.role == Role::Wanted {
+            cuda.subscription.await_graph_records(&cuda.buffers);
+        }
+        if self.role != Role::Wait {
+            cuda.subscription.end_launch(thread);
         }
     }
 }
 
 /// `handle` gives the address of the function or graph, which tells one launch site from another.
 #[inline(always)]
-pub fn enter(cuda: &Cuda, state: &mut ThreadState, site: CallSite, handle: impl FnOnce() -> usize) {
-    state.launch.abandon_call();
-    let CallSite { api, correlation } = site;
-    let mut call = CallInProgress {
-        site,
-        context: ContextId::UNATTRIBUTED,
-        start: None,
-        traced: false,
-        wanted: false,
-        shown_to_probe: false,
-        captured: false,
-    };
-    if api.kind == ApiKind::Synchronize {
-        call.context = context(state, false);
-    } else {
-        let is_graph = api.kind == ApiKind::GraphLaunch;
-        let runs_kernels = is_graph || api.kind == ApiKind::KernelLaunch;
-        if let Some(slot) = state.slot {
-            slot.count_launch(is_graph, runs_kernels);
-        }
-        let site = (state.session.settings.mode == Mode::Sample)
-            .then(|| Site::of(api.id, handle(), state.ranges.path()));
-        let Some(sample) = cuda.sampler.choose(correlation, site) else {
-            cuda.ring.skip(correlation);
-            if cuda.subscription.want_pause() {
-                state.session.worker.wake();
-            }
-            call.traced = cuda.subscription.begin_unwanted_launch(state.launch.lane);
-            state.launch.call = call.traced.then_some(call);
-            return;
-        };
-        call.wanted = true;
-        call.traced = cuda.subscription.begin_launch(state.launch.lane);
-        if !call.traced {
-            cuda.ring.skip(correlation);
-            state
-                .session
-                .dropped_operations
-                .fetch_add(sample.weight().into(), Relaxed);
-            return;
-        }
-        call.context = context(state, true);
-        let probe_rate = runs_kernels
-            .then(|| {
-                cuda.probe_selection
-                    .choose(correlation, sample, is_graph, state.slot)
-            })
-            .flatten();
-        call.shown_to_probe = probe_rate.is_some();
-        cuda.ring.insert(
-            correlation,
-            Launch {
-                context: call.context,
-                sample,
-                probe_rate,
-            },
-        );
+pub fn enter<const SAMPLES: bool>(
+    cuda: &Cuda,
+    state: &mut ThreadState,
+    site: CallSite,
+    handle: impl FnOnce() -> usize,
+) {
+    if state.launch.call.is_some() {
+        state.launch.abandon_call(state.slot);
     }
-    call.start = state.session.keeps_timeline().then(Stamp::now);
+    if site.kind == ApiKind::Synchronize {
+        return enter_wait(state, site);
+    }
+    if let Some(slot) = state.slot {
+        slot.count_launch(site.kind == ApiKind::GraphLaunch, site.kind.runs_kernels());
+    }
+    let sample = if SAMPLES {
+        let place = Site::of(site.api, handle(), state.ranges.path());
+        let last_draw = &mut state.launch.last_draw;
+        cuda.sampler.choose(site.correlation, place, last_draw)
+    } else {
+        cuda.sampler.is_on().then_some(Sample::CERTAIN)
+    };
+    if sample.is_some() == SAMPLES {
+        rarely();
+    }
+    match sample {
+        Some(sample) => enter_wanted(cuda, state, site, sample),
+        None => enter_unwanted(cuda, state, site),
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn enter_wait(state: &mut ThreadState, site: CallSite) {
+    let context = new_context(state, None);
+    let call = CallInProgress::new(site, Role::Wait, context, start_of_call(state));
     state.launch.call = Some(call);
 }
 
-/// `names` are the kernel's and the function's, either of which may be null.
 #[inline(always)]
-pub fn exit(
+fn enter_unwanted(cuda: &Cuda, state: &mut ThreadState, site: CallSite) {
+    cuda.ring.skip(site.correlation);
+    if cuda.subscription.expects_no_exit() {
+        return;
+    }
+    rarely();
+    if cuda.subscription.want_pause() {
+        state.session.worker.wake();
+    }
+    if cuda.subscription.begin_unwanted_launch(state.slot) {
+        let call = CallInProgress::new(site, Role::Unwanted, ContextId::UNATTRIBUTED, None);
+        state.launch.call = Some(call);
+    }
+}
+
+#[inline(always)]
+fn enter_wanted(cuda: &Cuda, state: &mut ThreadState, site: CallSite, sample: Sample) {
+    if !cuda.subscription.begin_launch(state.slot) {
+        rarely();
+        cuda.ring.skip(site.correlation);
+        let dropped = &state.session.dropped_operations;
+        dropped.fetch_add(sample.weight().into(), Relaxed);
+        return;
+    }
+    let context = if state.launch.plain_key == Some(key_of(state)) {
+        state.launch.last_context.1
+    } else {
+        context_of_launch(state)
+    };
+    let mut probe_rate = None;
+    if probes::has_parcagpu_tracer() && site.kind.runs_kernels() {
+        rarely();
+        let is_graph = site.kind == ApiKind::GraphLaunch;
+        let selection = &cuda.probe_selection;
+        probe_rate = selection.choose(site.correlation, sample, is_graph, state.slot);
+    }
+    let launch = Launch {
+        context,
+        sample,
+        probe_rate,
+    };
+    cuda.ring.insert(site.correlation, launch);
+    state.launch.call = Some(CallInProgress {
+        shown_to_probe: probe_rate.is_some(),
+        ..CallInProgress::new(site, Role::Wanted, context, start_of_call(state))
+    });
+}
+
+/// `names` gives the kernel's and the function's, either of which may be null.
+#[inline(always)]
+pub fn exit<const SAMPLES: bool>(
     cuda: &Cuda,
     state: &mut ThreadState,
     correlation: u32,
     result: u32,
-    names: (*const c_char, *const c_char),
+    names: impl FnOnce() -> (*const c_char, *const c_char),
 ) {
-    let Some(call) = state
-        .launch
-        .call
-        .take_if(|call| call.site.correlation == correlation)
-    else {
-        return;
+    let in_progress = &mut state.launch.call;
+    let Some(call) = in_progress.take_if(|call| call.site.correlation == correlation) else {
+        return rarely();
     };
-    call.release(cuda, state.launch.lane);
-    let api = call.site.api;
-    if let Some(start) = call.start {
-        state.record(Event::Call(Call {
-            api: api.id as u16,
+    call.release(cuda, state.slot);
+    if !SAMPLES && let Some(start) = call.start {
+        state.record_call(Call {
+            api: call.site.api,
             result: result as u16,
             captured: call.captured,
             correlation,
             context: call.context,
             start,
             end: Stamp::now(),
-        }));
+        });
     }
     // No timing will follow a launch that failed or was captured, and the consumer would wait.
     if call.shown_to_probe && result == 0 && !call.captured {
-        let is_named = api.kind == ApiKind::KernelLaunch && !names.0.is_null();
-        probes::report_launch(correlation, api, if is_named { names.0 } else { names.1 });
+        rarely();
+        let (kernel, function) = names();
+        let is_named = call.site.kind == ApiKind::KernelLaunch && !kernel.is_null();
+        let name = if is_named { kernel } else { function };
+        probes::report_launch(correlation, call.site.api, name);
     }
 }
 
 #[inline(always)]
-fn context(state: &mut ThreadState, with_stack: bool) -> ContextId {
-    let (mut path, mut origin) = (state.ranges.path(), Origin::Own);
-    if state.is_autograd {
-        (path, origin) = state.launch.inheritance.path_of(&state.session.slots, path);
-    }
-    let stack = state
-        .launch
-        .walker
-        .as_mut()
-        .filter(|_| with_stack)
-        .and_then(StackWalker::capture);
+fn start_of_call(state: &ThreadState) -> Option<Stamp> {
+    state.session.keeps_timeline().then(Stamp::now)
+}
+
+#[inline(always)]
+fn key_of(state: &ThreadState) -> [PathId; 2] {
+    [state.ranges.path(), state.session.spans.latest()]
+}
+
+#[cold]
+#[inline(never)]
+fn context_of_launch(state: &mut ThreadState) -> ContextId {
+    let walker = state.launch.walker.as_mut();
+    let stack = walker.and_then(|walker| walker.capture());
+    new_context(state, stack)
+}
+
+fn new_context(state: &mut ThreadState, stack: Option<StackId>) -> ContextId {
+    let [own_path, span] = key_of(state);
+    let launch = &mut state.launch;
+    let (path, origin) = if state.is_autograd {
+        launch.inheritance.path_of(&state.session.slots, own_path)
+    } else {
+        (own_path, Origin::Own)
+    };
     let context = Context {
         path,
-        span: state.session.spans.latest(),
+        span,
         stack,
         origin,
     };
-    if state.launch.last_context.0 != context {
-        state.launch.last_context = (context, context.id());
+    if launch.last_context.0 != context {
+        launch.last_context = (context, context.id());
     }
-    state.launch.last_context.1
+    let is_plain = !state.is_autograd && launch.walker.is_none();
+    launch.plain_key = is_plain.then_some([own_path, span]);
+    launch.last_context.1
 }

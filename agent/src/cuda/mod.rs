@@ -4,6 +4,7 @@ mod autograd;
 mod buffers;
 mod callback_table;
 mod callbacks;
+mod driver_calls;
 mod gate;
 mod graph_events;
 mod graphs;
@@ -77,7 +78,7 @@ fn attach(session: &'static Session, has_output: bool) -> Result<(), AttachError
     }
     let (buffers, ring, sampler) = (|| Some((Buffers::new()?, Ring::new()?, Sampler::new()?)))()
         .ok_or(AttachError::NoMemory)?;
-    let subscription = Subscription::open(&session.settings, callbacks::on_callback)?;
+    let subscription = Subscription::open(&session.settings)?;
     let cuda = CUDA.get_or_init(|| Cuda {
         subscription,
         buffers,

@@ -21,16 +21,18 @@ use std::time::{Duration, Instant};
 use cupti_sys::callback::{STATE_FATAL_ERROR, domain, resource};
 use cupti_sys::driver_api::{self, ApiKind};
 use cupti_sys::record::kind;
-use cupti_sys::{CallError, Callback, Cupti, Flush, Version};
+use cupti_sys::{CallError, Cupti, Flush, Version};
 use parking_lot::Mutex;
 
 use super::callback_table::{CallbackTable, Client};
-use super::gate::{Gate, Lane, Phase};
+use super::gate::{Gate, Phase};
 use super::loading::{AttachError, load};
 use super::{Buffers, callbacks, graph_events};
+use crate::guard::rarely;
 use crate::log;
 use crate::session::Session;
 use crate::settings::{Mode, Settings};
+use crate::thread::Slot;
 
 const OPERATION_KINDS: [u32; 3] = [kind::CONCURRENT_KERNEL, kind::MEMCPY, kind::MEMSET];
 /// A launch waits this long for another thread's switch, then goes ahead untraced.
@@ -65,11 +67,11 @@ struct State {
 }
 
 impl Subscription {
-    pub fn open(settings: &Settings, callback: Callback) -> Result<Self, AttachError> {
+    pub fn open(settings: &Settings) -> Result<Self, AttachError> {
         let (cupti, path) = load()?;
         let version = cupti.version();
         // After a refusal no call may follow: it would disturb the subscriber that is there.
-        let subscriber = cupti.subscribe(callback)?;
+        let subscriber = cupti.subscribe(callbacks::for_mode(settings.mode))?;
         log::info(&format!(
             "using {}, API version {}",
             path.display(),
@@ -148,29 +150,31 @@ impl Subscription {
 
     /// Returns to standby, if the last window has closed or never can.
     pub fn stop_watching_launches(&self) {
-        if !self.may_pause || self.gate.is(Phase::Untraced) {
-            self.set_watching_launches(&mut self.state.lock(), false);
+        let mut state = self.state.lock();
+        if !(self.may_pause && state.activity_enabled) {
+            self.set_watching_launches(&mut state, false);
         }
     }
 
     /// Makes sure that the calling thread's launch is traced. If so, [`Self::end_launch`] follows.
     #[inline]
-    pub fn begin_launch(&self, lane: Lane) -> bool {
+    pub fn begin_launch(&self, thread: Option<&Slot>) -> bool {
         if self.is_pause_wanted() {
+            rarely();
             self.pause_wanted.store(false, Relaxed);
         }
-        self.gate.enter(lane) || self.enter_after_change(lane, true)
+        self.gate.enter(thread) || self.enter_after_change(thread, true)
     }
 
     /// Keeps a pause out of a launch that is not wanted. If it must, [`Self::end_launch`] follows.
-    #[inline]
-    pub fn begin_unwanted_launch(&self, lane: Lane) -> bool {
+    pub fn begin_unwanted_launch(&self, thread: Option<&Slot>) -> bool {
         !self.gate.is(Phase::Untraced)
-            && (self.gate.enter(lane) || self.enter_after_change(lane, false))
+            && (self.gate.enter(thread) || self.enter_after_change(thread, false))
     }
 
     #[cold]
-    fn enter_after_change(&self, lane: Lane, is_wanted: bool) -> bool {
+    #[inline(never)]
+    fn enter_after_change(&self, thread: Option<&Slot>, is_wanted: bool) -> bool {
         let is_ours = || !self.is_broken() && !self.is_lent();
         let must_wait = is_ours() || self.gate.is(Phase::Changing);
         let state = must_wait.then(|| self.state.try_lock_for(MAX_SWITCH_WAIT));
@@ -181,17 +185,28 @@ impl Subscription {
             self.give_up();
             log::problem(AttachError::from(error).to_string());
         }
-        self.gate.enter(lane)
+        self.gate.enter(thread)
     }
 
-    /// `buffers` is given after a wanted graph launch.
+    /// Whether no launch is inside the gate, nor need an unwanted one go through it.
     #[inline]
-    pub fn end_launch(&self, lane: Lane, buffers: Option<&Buffers>) {
-        if let Some(buffers) = buffers.filter(|_| self.may_pause) {
+    pub fn expects_no_exit(&self) -> bool {
+        // A guest may have stopped our tracing in the middle of a launch.
+        self.gate.is(Phase::Untraced) && !crate::guest::has_visited()
+    }
+
+    /// After a wanted graph launch, and before its [`Self::end_launch`].
+    #[cold]
+    pub fn await_graph_records(&self, buffers: &Buffers) {
+        if self.may_pause {
             self.last_graph_buffer
                 .fetch_max(buffers.latest_serial().max(1), SeqCst);
         }
-        self.gate.leave(lane);
+    }
+
+    #[inline]
+    pub fn end_launch(&self, thread: Option<&Slot>) {
+        self.gate.leave(thread);
     }
 
     /// Notes that launches are no longer wanted. Returns whether that is news to the worker.
@@ -273,12 +288,14 @@ impl Subscription {
         if self.is_lent() {
             return;
         }
-        let is_quiet = self.close_gate_firmly();
+        if !self.close_gate_firmly() {
+            return self.reopen_gate(&state);
+        }
         let _ = self.cupti.register_buffers(
             callbacks::on_buffer_requested,
             callbacks::on_buffer_completed,
         );
-        if is_quiet && self.version.can_pause() && buffers.oldest_held().is_none() {
+        if self.version.can_pause() && buffers.oldest_held().is_none() {
             self.disable_activity(&mut state);
         }
         state.activity_enabled = false;

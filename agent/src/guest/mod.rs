@@ -79,6 +79,7 @@ fn note_direct_use(function: &CStr) {
     }
 }
 
+#[inline]
 pub fn has_visited() -> bool {
     HAS_VISITED.load(Relaxed)
 }

@@ -37,6 +37,8 @@ impl Stamp {
             // SAFETY: the C library's clock runs this same instruction here.
             return Self(unsafe { std::arch::x86_64::_rdtsc() });
         }
+        #[cfg(target_arch = "x86_64")]
+        crate::guard::rarely();
         Self(now_ns())
     }
 

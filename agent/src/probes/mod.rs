@@ -7,4 +7,4 @@ mod usdt;
 
 pub use emitter::Emitter;
 pub use selection::{ProbeRate, ProbeSelection, RateKeeper};
-pub use usdt::{has_tracer, report_error, report_launch};
+pub use usdt::{has_parcagpu_tracer, has_tracer, report_error, report_launch};

@@ -8,7 +8,6 @@ use std::num::NonZeroU8;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 
-use super::usdt;
 use crate::os;
 use crate::sampling::Sample;
 use crate::settings::Settings;
@@ -79,7 +78,7 @@ impl ProbeSelection {
     }
 
     /// A launch that stands for several is that many times as likely to be shown.
-    #[inline]
+    #[inline(never)]
     pub fn choose(
         &self,
         correlation: u32,
@@ -87,9 +86,6 @@ impl ProbeSelection {
         is_graph: bool,
         thread: Option<&Slot>,
     ) -> Option<ProbeRate> {
-        if !usdt::has_parcagpu_tracer() {
-            return None;
-        }
         let draw = u64::from(correlation)
             .wrapping_mul(GOLDEN_STRIDE)
             .wrapping_add(self.offset.load(Relaxed))

@@ -3,7 +3,6 @@
 use std::ffi::{CStr, CString, c_char};
 use std::sync::atomic::{AtomicU16, Ordering::Relaxed};
 
-use cupti_sys::driver_api::DriverApi;
 use cupti_sys::record::Operation;
 
 /// The kernel counts attached tracers in it. `probe`'s own macros hide theirs, and we must poll.
@@ -46,7 +45,7 @@ semaphores!(
 /// Whether a `parcagpu` consumer wants launches or their times.
 #[inline]
 pub fn has_parcagpu_tracer() -> bool {
-    CUDA_CORRELATION.is_raised() || KERNEL_EXECUTED.is_raised() || ACTIVITY_BATCH.is_raised()
+    CUDA_CORRELATION.is_raised() | KERNEL_EXECUTED.is_raised() | ACTIVITY_BATCH.is_raised()
 }
 
 pub fn has_tracer() -> bool {
@@ -64,9 +63,9 @@ pub fn paged_in(text: &'static CStr) -> *const c_char {
 
 /// The consumer unwinds this thread now. It knows driver calls by their negated ids.
 #[inline(never)]
-pub fn report_launch(correlation: u32, api: &DriverApi, name: *const c_char) {
+pub fn report_launch(correlation: u32, api: u16, name: *const c_char) {
     if CUDA_CORRELATION.is_raised() {
-        probe::sdt!([sym "{}" CUDA_CORRELATION], parcagpu, cuda_correlation, correlation, -(api.id as i32), name,);
+        probe::sdt!([sym "{}" CUDA_CORRELATION], parcagpu, cuda_correlation, correlation, -i32::from(api), name,);
     }
 }
 

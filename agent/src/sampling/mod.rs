@@ -50,6 +50,31 @@ struct Plan {
     block_bits: u8,
 }
 
+impl Plan {
+    fn pack(self) -> u64 {
+        u64::from(self.seed) << 32
+            | u64::from(self.block_bits) << 16
+            | u64::from(self.level) << 8
+            | 1
+    }
+
+    #[inline]
+    fn unpack(bits: u64) -> Option<Self> {
+        (bits != 0).then_some(Self {
+            seed: (bits >> 32) as u32,
+            level: (bits >> 8) as u8,
+            block_bits: (bits >> 16) as u8,
+        })
+    }
+}
+
+/// The latest block that a thread found to be outside the sample, so that it need not draw again.
+#[derive(Default)]
+pub struct LastDraw {
+    plan: u64,
+    missed_block: u32,
+}
+
 /// How a launch came to be taken.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Sample {
@@ -81,6 +106,7 @@ impl Sampler {
         self.set_plan(None);
     }
 
+    #[inline]
     pub fn is_on(&self) -> bool {
         self.plan().is_some()
     }
@@ -90,30 +116,41 @@ impl Sampler {
         0.5f64.powi(self.plan().map_or(0, |plan| plan.level.into()))
     }
 
-    #[inline]
-    pub fn choose(&self, correlation: u32, site: Option<Site>) -> Option<Sample> {
-        let plan = self.plan()?;
-        let standing = site.map_or(Standing::Ordinary, |site| {
-            self.sites.note_launch(site, plan.level > 0)
-        });
-        let site = site.unwrap_or_default();
+    #[inline(always)]
+    pub fn choose(&self, correlation: u32, site: Site, last: &mut LastDraw) -> Option<Sample> {
+        let bits = self.plan.load(Relaxed);
+        let block = correlation >> Plan::unpack(bits)?.block_bits;
+        if (bits, block) == (last.plan, last.missed_block) && self.sites.is_ordinary(site) {
+            self.sites.tally(site, 0);
+            return None;
+        }
+        self.draw(bits, block, site, last)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn draw(&self, bits: u64, block: u32, site: Site, last: &mut LastDraw) -> Option<Sample> {
+        let plan = Plan::unpack(bits)?;
         let sample = |level, window: u32| Sample {
             level,
             window: (window % (1 << WINDOW_BITS)) as u8,
             site,
         };
-        match standing {
+        match self.sites.note_launch(site, plan.level > 0) {
             _ if plan.level == 0 => Some(sample(0, 0)),
             Standing::New => Some(sample(0, 0)),
             Standing::Heavy { level, turn } if level <= plan.level => {
                 is_drawn(plan.seed ^ (u32::from(site.0) + 1), level, turn)
                     .then(|| sample(level, turn >> level))
             }
+            _ if is_drawn(plan.seed, plan.level, block) => {
+                self.sites.tally(site, 1 << plan.level);
+                Some(sample(plan.level, self.window_of(plan, block)))
+            }
             _ => {
-                let block = correlation >> plan.block_bits;
-                let is_drawn = is_drawn(plan.seed, plan.level, block);
-                self.sites.tally(site, u32::from(is_drawn) << plan.level);
-                is_drawn.then(|| sample(plan.level, self.window_of(plan, block)))
+                self.sites.tally(site, 0);
+                (last.plan, last.missed_block) = (bits, block);
+                None
             }
         }
     }
@@ -135,24 +172,16 @@ impl Sampler {
 
     #[inline]
     fn plan(&self) -> Option<Plan> {
-        let bits = self.plan.load(Relaxed);
-        (bits != 0).then_some(Plan {
-            seed: (bits >> 32) as u32,
-            level: (bits >> 8) as u8,
-            block_bits: (bits >> 16) as u8,
-        })
+        Plan::unpack(self.plan.load(Relaxed))
     }
 
     fn set_plan(&self, plan: Option<Plan>) {
-        let pack = |it: Plan| {
-            u64::from(it.seed) << 32 | u64::from(it.block_bits) << 16 | u64::from(it.level) << 8 | 1
-        };
         // The draws at a plan's two ends are cut short. The error bound compares windows in pairs
         // and would miss that, so the plan's first window is left without a partner.
         let _ = self.windows.fetch_update(Relaxed, Relaxed, |latest| {
             Some((latest | 1).wrapping_add(1))
         });
-        self.plan.store(plan.map_or(0, pack), Relaxed);
+        self.plan.store(plan.map_or(0, Plan::pack), Relaxed);
     }
 }
 

@@ -24,7 +24,7 @@ impl Site {
     pub const BITS: u32 = 13;
 
     #[inline]
-    pub fn of(api: u32, handle: usize, path: PathId) -> Self {
+    pub fn of(api: u16, handle: usize, path: PathId) -> Self {
         Self((hash_of((api, handle, path)) % (1 << Self::BITS)) as u16)
     }
 }
@@ -63,6 +63,12 @@ impl Sites {
             tallies: memory::zeroed(1 << Site::BITS)?,
             allowance: AtomicU32::new(MAX_ALLOWANCE),
         })
+    }
+
+    #[inline]
+    pub fn is_ordinary(&self, site: Site) -> bool {
+        let state = self.states.get(usize::from(site.0));
+        state.is_some_and(|state| state.load(Relaxed) == ORDINARY)
     }
 
     /// Unless `rationed`, the launch is taken anyway.

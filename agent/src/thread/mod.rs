@@ -6,6 +6,7 @@ mod slots;
 use std::cell::{Cell, RefCell};
 use std::ffi::c_void;
 use std::ptr;
+use std::sync::atomic::Ordering::Relaxed;
 
 use once_cell::race::OnceNonZeroUsize;
 use warplight_proto::v1::ObjectKind;
@@ -14,10 +15,10 @@ pub use range_stack::{MAX_DEPTH, RangeStack};
 pub use slots::{Slot, Slots};
 
 use crate::cuda::LaunchState;
-use crate::guard::guarded;
+use crate::guard::{guarded, rarely};
 use crate::session::Session;
 use crate::tables::domains::DomainId;
-use crate::timeline::{Event, Extras, Producer};
+use crate::timeline::{Call, Event, Extras, Producer};
 use crate::{anomaly, os};
 
 /// PyTorch names the threads that run `backward()` so.
@@ -48,7 +49,7 @@ pub fn with<T>(hook: impl FnOnce(&mut ThreadState) -> T) -> Option<T> {
         let session = Session::get()?;
         // SAFETY: the pointer is null or this thread's own state, which lives until it exits.
         let cell = unsafe { STATE.get().as_ref() }.or_else(|| create(session))?;
-        let mut state = cell.try_borrow_mut().ok()?;
+        let mut state = cell.try_borrow_mut().inspect_err(|_| rarely()).ok()?;
         if !ptr::eq(state.session, session) {
             state.rejoin_after_fork(session);
         }
@@ -106,25 +107,46 @@ impl ThreadState {
     /// Queues an event, with the extras gathered for it. Returns whether there was room.
     #[inline]
     pub fn record(&mut self, event: Event<os::Stamp>) -> bool {
-        let session = self.session;
-        let queued = self.slot.is_some_and(|slot| {
-            let wake = || session.worker.wake();
-            self.producer.push(
-                &session.chunks,
-                &slot.queue,
-                event.pack(),
-                self.extras.bytes(),
-                wake,
-            )
-        });
+        let queued = queue(
+            self.session,
+            self.slot,
+            &mut self.producer,
+            event,
+            self.extras.bytes(),
+        );
         self.extras.clear();
-        if !queued {
-            session
-                .dropped_events
-                .fetch_add(1, std::sync::atomic::Ordering::Relaxed);
-        }
         queued
     }
+
+    #[inline(always)]
+    pub fn record_call(&mut self, call: Call<os::Stamp>) {
+        queue(
+            self.session,
+            self.slot,
+            &mut self.producer,
+            Event::Call(call),
+            &[],
+        );
+    }
+}
+
+#[inline(always)]
+fn queue(
+    session: &Session,
+    slot: Option<&Slot>,
+    producer: &mut Producer,
+    event: Event<os::Stamp>,
+    extras: &[u8],
+) -> bool {
+    let wake = || session.worker.wake();
+    let queued = slot.is_some_and(|slot| {
+        producer.push(&session.chunks, &slot.queue, event.pack(), extras, wake)
+    });
+    if !queued {
+        rarely();
+        session.dropped_events.fetch_add(1, Relaxed);
+    }
+    queued
 }
 
 #[cold]
@@ -155,7 +177,7 @@ unsafe extern "C" fn on_thread_exit(state: *mut c_void) {
     guarded(|| {
         // SAFETY: this is the box from `create`, and nothing else points to it now.
         let mut state = unsafe { Box::from_raw(state.cast::<RefCell<ThreadState>>()) }.into_inner();
-        state.launch.abandon_call();
+        state.launch.abandon_call(state.slot);
         (0..state.ranges.len()).for_each(|_| anomaly::UNCLOSED_RANGE.count());
         state.slot.map(|slot| slot.mark_exited(os::now_ns()))
     });

@@ -10,6 +10,8 @@ pub const MAX_DEPTH: usize = 128;
 #[derive(Default)]
 pub struct RangeStack {
     open: Vec<OpenRange>,
+    /// That of the innermost range, where a launch finds it without following a pointer.
+    path: PathId,
     /// By domain, the pushes past the limit that are still open.
     too_deep: Vec<(DomainId, u32)>,
     pushes: u64,
@@ -33,7 +35,7 @@ pub struct Popped {
 impl RangeStack {
     #[inline]
     pub fn path(&self) -> PathId {
-        self.open.last().map_or(PathId::ROOT, |range| range.path)
+        self.path
     }
 
     pub fn len(&self) -> usize {
@@ -56,10 +58,10 @@ impl RangeStack {
     #[inline]
     pub fn push(&mut self, step: Step, graph_epoch: u32, key: Option<u64>) -> u32 {
         let level_in_domain = self.levels_open(step.domain);
-        let path = self.path().child(step);
+        self.path = self.path.child(step);
         self.open.push(OpenRange {
             step,
-            path,
+            path: self.path,
             level_in_domain,
             graph_epoch,
             key,
@@ -98,6 +100,7 @@ impl RangeStack {
             Some(range) => range,
             None => self.remove_from_middle(domain)?,
         };
+        self.path = self.open.last().map_or(PathId::ROOT, |range| range.path);
         Some(Popped {
             level: range.level_in_domain,
             key: range.key,

@@ -1,6 +1,6 @@
 //! The part of each thread's state that other threads read. Only its owner writes it.
 
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
 
 use warplight_stacks::PythonThread;
@@ -25,6 +25,7 @@ pub struct Slot {
     exit_ns: AtomicU64,
     is_autograd: AtomicBool,
     has_launched_kernel: AtomicBool,
+    is_launching: AtomicBool,
     python: AtomicUsize,
     path: AtomicU32,
     /// Eager launches, then graph launches.
@@ -55,7 +56,7 @@ impl Slots {
         slot.is_autograd.store(is_autograd, Relaxed);
         slot.note_python_thread();
         self.claimed.fetch_add(1, Relaxed);
-        self.used.fetch_max(index + 1, Release);
+        self.used.fetch_max(index + 1, SeqCst);
         Some(slot)
     }
 
@@ -78,7 +79,7 @@ impl Slots {
 
     /// The claimed slots, each with an index that is its own for as long as it stays claimed.
     pub fn iter(&self) -> impl Iterator<Item = (usize, &'static Slot)> + Clone {
-        let used = self.slots.iter().take(self.used.load(Acquire));
+        let used = self.slots.iter().take(self.used.load(SeqCst));
         used.enumerate().filter(|(_, slot)| slot.thread_id() != 0)
     }
 }
@@ -125,9 +126,22 @@ impl Slot {
         let [eager, graph] = &self.launches;
         let count = if is_graph { graph } else { eager };
         count.store(count.load(Relaxed) + 1, Relaxed);
-        if runs_kernels {
-            self.has_launched_kernel.store(true, Relaxed);
-        }
+        let has_launched = self.has_launched_kernel() | runs_kernels;
+        self.has_launched_kernel.store(has_launched, Relaxed);
+    }
+
+    #[inline]
+    pub fn begin_launch(&self) {
+        self.is_launching.store(true, SeqCst);
+    }
+
+    #[inline]
+    pub fn end_launch(&self) {
+        self.is_launching.store(false, Release);
+    }
+
+    pub fn is_launching(&self) -> bool {
+        self.is_launching.load(SeqCst)
     }
 
     /// Eager launches, then graph launches.

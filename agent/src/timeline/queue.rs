@@ -80,7 +80,7 @@ pub struct Producer {
 
 impl Producer {
     /// Returns whether there was room. Calls `wake` when the pool is filling up.
-    #[inline]
+    #[inline(always)]
     pub fn push(
         &mut self,
         pool: &ChunkPool,

@@ -5,7 +5,8 @@ use std::collections::VecDeque;
 use super::error_bound::ErrorBound;
 use super::model::Sampling;
 use crate::sampling::{
-    Controller, SECONDS_PER_OPERATION, SECONDS_PER_WINDOW, Sample, Sampler, Site, scramble,
+    Controller, LastDraw, SECONDS_PER_OPERATION, SECONDS_PER_WINDOW, Sample, Sampler, Site,
+    scramble,
 };
 use crate::tables::paths::PathId;
 
@@ -25,6 +26,7 @@ pub struct Conditions {
 pub struct Run {
     conditions: Conditions,
     sampler: Sampler,
+    last_draw: LastDraw,
     controller: Controller,
     /// The range that launches are under.
     pub path: u32,
@@ -64,6 +66,7 @@ impl Run {
         Self {
             conditions,
             sampler,
+            last_draw: LastDraw::default(),
             controller: Controller::seeded(conditions.budget, !draws),
             path: 0,
             slowdown_ns: 0,
@@ -100,7 +103,9 @@ impl Run {
         self.truth[kernel] += nodes * node_ns;
         self.gpu_idle_at = self.gpu_idle_at.max(self.now_ns) + nodes * node_ns;
         let site = Site::of(0, 0x7f00_0000 + 0x140 * kernel, PathId(self.path));
-        let sample = self.sampler.choose(self.correlation, Some(site));
+        let sample = self
+            .sampler
+            .choose(self.correlation, site, &mut self.last_draw);
         if sample.is_some() {
             if self.now_ns > self.tracing_until {
                 self.cost_seconds += SECONDS_PER_WINDOW;
