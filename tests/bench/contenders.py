@@ -21,6 +21,7 @@ NAMES = (
     "trace",
     "empty-paused",
     "sample",
+    "pc",
     "empty-standby",
     "standby",
     "nsys",
@@ -133,9 +134,14 @@ def built_in(name: str, options: argparse.Namespace, toolchain: Toolchain) -> Co
     }
     if name != "standby":
         env["WARPLIGHT_MODE"] = name
-    if name == "sample":
+    if name in ("sample", "pc"):
         # The budget is a share of wall time, and a process runs only during its turns.
         processes = len({"bare", *options.contenders}) + len(options.inject)
         env["WARPLIGHT_BUDGET"] = str(max(0.01, 1 / (processes * options.copies)))
         env["WARPLIGHT_WINDOW"] = str(DEFAULT_WINDOW)
+    if name == "pc":
+        env |= {"WARPLIGHT_MODE": "sample", "WARPLIGHT_PC_SAMPLING": "1"}
+        # Only one process can have the GPU's counters.
+        only = (Program.MODEL,)
+        return Contender(name, env, library="libcupti", programs=only, single=True)
     return Contender(name, env, library="libcupti", adapts=name == "sample")

@@ -214,7 +214,7 @@ class Tournament:
                 if player.failed or player.copy != 0:
                     continue
                 name, output = player.contender.name, player.worker.output()
-                if name in ("trace", "sample"):
+                if name in ("trace", "sample", "pc"):
                     self.audit_recording(player)
                 if name in ("empty", "empty-paused") and not re.search(
                     r"received [1-9]", output
@@ -243,6 +243,8 @@ class Tournament:
             raise Failure(f"warplight report failed: {done.stderr.strip()[-300:]}")
         report = Report(done.stdout)
         self.results.lost[folder.name] = report.lost
+        if report.summary.get("pc_sampling", {}).get("samples") == 0:
+            self.problem(f"{folder.name}: no PC samples")
         if report.lost["dropped"]:
             self.problem(f"{folder.name}: dropped {report.lost['dropped']} operations")
         for workload, steps in player.steps.items():

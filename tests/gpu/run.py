@@ -16,7 +16,7 @@ from registry import TESTS, Test
 from toolchain import REPOSITORY, Failure, Toolchain
 from trial import Trial
 
-GROUPS = ("tracing", "attribution", "sampling", "comparison", "safety")
+GROUPS = ("tracing", "attribution", "sampling", "comparison", "safety", "pc")
 LARGEST_KEPT_FILE = 2 << 20
 
 
@@ -55,6 +55,7 @@ def parse_options() -> argparse.Namespace:
     add("--list", action="store_true", help="print the chosen tests and stop")
     add("--warplight", default="warplight", help="default: the one on PATH")
     add("--nsys", default="nsys", help="default: the one on PATH")
+    add("--ncu", default="ncu", help="default: the one on PATH")
     add(
         "--cupti",
         type=Path,

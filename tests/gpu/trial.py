@@ -1,6 +1,7 @@
 """One run of one test: its folder, its time limit, its log and its verdict."""
 
 import argparse
+import itertools
 import json
 import os
 import shlex
@@ -61,7 +62,7 @@ class Trial:
         self._toolchain = toolchain
         self._deadline = time.monotonic() + limit_seconds
         self._environment = {"WARPLIGHT_CUPTI": str(cupti)} if cupti else {}
-        self._commands = 0
+        self._commands = itertools.count(1)
 
     def binary(self, source: Source) -> Path:
         return self._toolchain.binary(source)
@@ -82,11 +83,9 @@ class Trial:
         self.log.append(
             "$ " + shlex.join([*(f"{k}={v}" for k, v in variables.items()), *words])
         )
-        self._commands += 1
+        number = next(self._commands)
         # Files, because a child that outlives the command would hold a pipe open.
-        paths = [
-            self.folder / f"{self._commands}.{name}" for name in ("stdout", "stderr")
-        ]
+        paths = [self.folder / f"{number}.{name}" for name in ("stdout", "stderr")]
         started = time.monotonic()
         with paths[0].open("wb") as out, paths[1].open("wb") as err:
             process = subprocess.Popen(
