@@ -17,6 +17,8 @@ use serde::Serialize;
 /// Its first operand is the row of the sequence, from 1, that holds the call. 0 ends the inlining.
 const INLINED_CALL: DwLne = DwLne(0x90);
 const MAX_INLINE_DEPTH: usize = 64;
+/// A larger table is not read. Its rows could take 40 times as much memory.
+const MAX_TABLE_BYTES: u64 = 16 << 20;
 /// A section's addresses start at its index shifted by this.
 const SECTION_SHIFT: u32 = 32;
 
@@ -131,7 +133,8 @@ fn address_of<'a>(symbol: &impl ObjectSymbol<'a>) -> Option<u64> {
 
 /// Each relocation of the line table is the 64-bit address at which a sequence begins.
 fn relocated_lines(elf: &ElfFile64<Endianness>) -> Option<Vec<u8>> {
-    let section = elf.section_by_name(".debug_line")?;
+    let section = elf.section_by_name(".debug_line");
+    let section = section.filter(|it| it.size() <= MAX_TABLE_BYTES)?;
     let mut bytes = section.data().ok()?.to_vec();
     for (offset, relocation) in section.relocations() {
         let RelocationTarget::Symbol(symbol) = relocation.target() else {

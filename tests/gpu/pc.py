@@ -11,7 +11,7 @@ from typing import Any
 
 import machine
 from registry import gpu_test
-from safety import ENDINGS
+from safety import CALLS, ENDINGS
 from sampling import STRESS
 from toolchain import PROGRAMS, Failure, Source
 from trial import Trial, script
@@ -98,16 +98,17 @@ def check_traced(trial: Trial, recording: str, rounds: int = ROUNDS) -> None:
 
 @gpu_test(STALLS, alone=True, limit_seconds=40)
 def agrees_with_ncu(trial: Trial) -> None:
-    everything = sample_stalls(trial, "eager")
-    check_traced(trial, "recording")
+    """ncu runs kernels one at a time, so only serial mode's shares are held to its own."""
+    modes = ("continuous", "serial")
+    ours = [sample_stalls(trial, "eager", (f"--pc-sampling={m}",), m) for m in modes]
     reference = by_ncu(trial)
     for kernel in TOP_STALLS:
-        ours, theirs = samples_of(kernel, everything), reference[kernel]
-        top = top_stall(theirs)
+        top = top_stall(reference[kernel])
         trial.equal(f"ncu's top stall of {kernel}", top, expected_top_stall(kernel))
-        share, their_share = (100 * it[top] / it.total() for it in (ours, theirs))
-        trial.note(f"{kernel} {share:.1f}%, ncu {their_share:.1f}%")
-        trial.check(abs(share - their_share) <= 5, f"{kernel} is off by over 5 points")
+        each = [*(samples_of(kernel, it) for it in ours), reference[kernel]]
+        continuous, serial, ncu = (100 * it[top] / it.total() for it in each)
+        trial.note(f"{kernel} {continuous:.1f}%, serial {serial:.1f}%, ncu {ncu:.1f}%")
+        trial.check(abs(serial - ncu) <= 5, f"{kernel} is off by over 5 points")
 
 
 @gpu_test(STALLS, alone=True, each_cupti=True, limit_seconds=20)
@@ -142,8 +143,8 @@ def samples_outlive_their_code(trial: Trial) -> None:
 
 
 @gpu_test(STRESS, alone=True, limit_seconds=20)
-def sampled_beside_pauses(trial: Trial) -> None:
-    """Six threads build and launch graphs while tracing starts and stops."""
+def sampled_among_threads(trial: Trial) -> None:
+    """Six threads build and launch graphs, in sample mode."""
     env = {"WARPLIGHT_BUDGET": "5", "WARPLIGHT_WINDOW": "16"}
     env["PARCAGPU_SAMPLING_FACTOR"] = "14"
     command = [str(trial.binary(STRESS)), "2"]
@@ -191,3 +192,11 @@ def lines_of_triton(trial: Trial) -> None:
     places = (p for k in found(trial)["kernels"] for p in k["places"])
     files = {line["file"].rpartition("/")[2] for p in places for line in p["lines"]}
     trial.check("triton_kernel.py" in files, f"samples are only in {files}")
+
+
+@gpu_test(alone=True, limit_seconds=120)
+def torch_profiler_beside_samples(trial: Trial) -> None:
+    seen = trial.record(script("guest_profiler.py", "torch", CALLS), ON).result()
+    trial.check(min(seen) >= CALLS, f"torch.profiler saw only {seen}")
+    after = count(row for row in trial.report().under("after") if row.is_kernel)
+    trial.equal("kernels that we recorded afterwards", after, CALLS)

@@ -9,6 +9,8 @@
 //! - A pause during a launch can silence that thread for good, with no error. On 13.0 the first pause
 //!   usually does, if tracing began before the context existed. So where we may pause, tracing begins
 //!   at the first launch. And whatever turns tracing off first closes the [`Gate`].
+//! - Once PC sampling is on, CUPTI refuses to start tracing kernels. So with it, tracing starts
+//!   first and never stops, whoever asks.
 //! - CUPTI is never finalised. Each attach after that leaks 76 KB or more, and waits for every
 //!   running kernel.
 //! - While another profiler traces, we do not: see [`crate::guest`].
@@ -48,6 +50,7 @@ pub struct Subscription {
     pub version: Version,
     pub callbacks: CallbackTable,
     may_pause: bool,
+    never_stops: bool,
     /// Held during every change.
     state: Mutex<State>,
     gate: Gate,
@@ -78,13 +81,15 @@ impl Subscription {
             version.0
         ));
         let traces_for_good = settings.mode == Mode::Trace && settings.output.is_some();
+        let never_stops = settings.pc.is_some();
         Ok(Self {
             cupti,
             path,
             version,
             callbacks: CallbackTable::new(subscriber),
             lent: AtomicBool::new(false),
-            may_pause: version.can_pause() && !traces_for_good,
+            may_pause: version.can_pause() && !traces_for_good && !never_stops,
+            never_stops,
             state: Mutex::default(),
             gate: Gate::default(),
             broken: AtomicBool::new(false),
@@ -118,7 +123,7 @@ impl Subscription {
                 let _ = self.cupti.enable_activity(kind::DEVICE);
                 self.set_watching_launches(&mut state, true);
             }
-            if listened_to && !self.may_pause {
+            if self.never_stops || (listened_to && !self.may_pause) {
                 self.enable_activity(&mut state)?;
             }
             Ok(())
@@ -142,6 +147,11 @@ impl Subscription {
 
     pub fn may_pause(&self) -> bool {
         self.may_pause
+    }
+
+    /// Whether an activity kind must stay on, even if another profiler has finished with it.
+    pub fn keeps(&self, kind: u32) -> bool {
+        self.never_stops && (OPERATION_KINDS.contains(&kind) || kind == kind::PEER_MEMCPY)
     }
 
     pub fn watch_launches(&self) {
@@ -318,7 +328,8 @@ impl Subscription {
 
     /// Only while the gate is closed.
     fn disable_activity(&self, state: &mut State) {
-        for kind in OPERATION_KINDS.into_iter().chain([kind::PEER_MEMCPY]) {
+        let kinds = OPERATION_KINDS.into_iter().chain([kind::PEER_MEMCPY]);
+        for kind in kinds.filter(|&kind| !self.keeps(kind)) {
             // Tracing that stays on costs time, and its records are discarded.
             let _ = self.cupti.disable_activity(kind);
         }

@@ -177,7 +177,8 @@ fn disable_kind(cuda: &Cuda, kind: u32, disable: impl FnOnce() -> u32) -> u32 {
     // With no session of its own, it would be turning our tracing off.
     let is_ours =
         !cuda.subscription.is_lent() && bit_of(kind) & (WORK_KINDS | 1 << kind::PEER_MEMCPY) != 0;
-    let code = if is_ours { result::SUCCESS } else { disable() };
+    let stays_on = is_ours || cuda.subscription.keeps(kind);
+    let code = if stays_on { result::SUCCESS } else { disable() };
     forget_kind(cuda, kind, true);
     code
 }
@@ -187,7 +188,8 @@ fn finalize(cuda: &Cuda) -> u32 {
     let cupti = &cuda.subscription.cupti;
     if cuda.subscription.is_lent() {
         let kinds = GUEST.lock().kinds;
-        for kind in (0..u128::BITS).filter(|&kind| kinds & bit_of(kind) != 0) {
+        let enabled = (0..u128::BITS).filter(|&kind| kinds & bit_of(kind) != 0);
+        for kind in enabled.filter(|&kind| !cuda.subscription.keeps(kind)) {
             let _ = cupti.disable_activity(kind);
         }
         let _ = cupti.flush(Flush::Forced);
@@ -245,7 +247,12 @@ pub unsafe fn pass_buffer_request(
     bytes: *mut usize,
     max_records: *mut usize,
 ) -> bool {
-    let Some((requested, _)) = TRACING.load(SeqCst).then(|| GUEST.lock().buffers).flatten() else {
+    let guest = TRACING.load(SeqCst).then(|| *GUEST.lock());
+    // A guest that has finished would otherwise never be rid of the records of kinds that stay on.
+    let kinds_stay_on =
+        || cuda::get().is_some_and(|it| it.subscription.keeps(kind::CONCURRENT_KERNEL));
+    let guest = guest.filter(|guest| guest.kinds != 0 || !kinds_stay_on());
+    let Some((requested, _)) = guest.and_then(|guest| guest.buffers) else {
         return false;
     };
     // SAFETY: this is the call that the guest registered for, and it leaves its answer there.

@@ -10,6 +10,8 @@
 //! - Enabling late waits for running kernels, can invalidate a graph capture, and leaves the
 //!   kernels of earlier graphs without names.
 //!
+//! Tracing cannot pause meanwhile: see [`crate::cuda::Subscription`].
+//!
 //! Reading samples is safe on any thread. It can wait for a whole kernel in serial mode, so it has
 //! a thread of its own ([`reader`]), which also fires the probes. The worker takes what is to be
 //! recorded from a [`Tally`].
@@ -43,6 +45,7 @@ pub use tally::{Function, Tally};
 use crate::cuda::{Client, Cuda};
 use crate::guard::guarded;
 use crate::session::Session;
+use crate::settings::Mode;
 use crate::{log, os};
 use context::SampledContext;
 use cubins::Cubins;
@@ -86,6 +89,9 @@ pub fn start(session: &'static Session, cuda: &'static Cuda) {
     let Some(settings) = &session.settings.pc else {
         return;
     };
+    if session.settings.mode == Mode::Sample && cuda.subscription.version.can_pause() {
+        log::notice("PC sampling is asked for, so tracing never pauses and costs as much as in trace mode, whatever WARPLIGHT_BUDGET says".into());
+    }
     let has_output = session.worker.start(session);
     if let Err(refusal) = try_start(settings, cuda, has_output) {
         log::problem(refusal.message(None));

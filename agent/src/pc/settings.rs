@@ -32,7 +32,7 @@ impl Settings {
         let chosen = reader.choice("WARPLIGHT_PC_SAMPLING", &choices, IGNORED);
         let serial = chosen.or(implied).filter(|&it| it != PcSampling::Off)? == PcSampling::Serial;
         let usual_exponent = match mode {
-            // The clock starts afresh for each kernel, so short ones need a short period.
+            // It is for looking at single launches, which may be short.
             _ if serial => 12.0,
             Mode::Trace => 16.0,
             Mode::Sample | Mode::Off => 20.0,

@@ -3,7 +3,7 @@
 use std::fs;
 
 use super::{CUBIN, places, sampled, samples};
-use crate::harness::{Cuda, Launch, Loading, compile};
+use crate::harness::{Cuda, Launch, Loading, compile, counts};
 
 #[test]
 fn each_cubin_with_samples_is_kept_once_though_it_is_unloaded() {
@@ -92,24 +92,43 @@ fn a_cubin_comes_again_when_the_file_that_held_it_may_be_deleted() {
     assert!(places(&samples(&outcome, &[]))[0].starts_with("kernels.cu:12"));
 }
 
+/// CUPTI would refuse to trace kernels again, for us and for the other profiler alike.
 #[test]
-fn another_profiler_sees_what_it_would_see_alone() {
-    let guest = || {
-        let program = compile::cupti_program("guest_linked", Cuda::V13_0);
-        Launch::executable(program).arg("finalizing")
-    };
-    let alone = guest().loading(Loading::Bare).run_cleanly();
-    let shared = guest()
-        .loading(Loading::Preload)
-        .env("WARPLIGHT_PC_SAMPLING", "1");
-    let shared = shared.env("PARCAGPU_SAMPLING_FACTOR", "5").run_cleanly();
-    assert_eq!(shared.stdout, alone.stdout);
-    // Its kernels are missing from our operations, and not from our samples.
-    let samples = samples(&shared, &[]);
-    let all = samples["samples"].as_u64().unwrap();
-    let kernels = shared
-        .truth()
-        .into_iter()
-        .filter(|(name, _)| !name.starts_with('['));
-    assert_eq!(all, kernels.map(|(_, (_, ns))| ns * 128 / 32).sum::<u64>());
+fn another_profiler_sees_what_it_would_see_alone_and_tracing_resumes() {
+    let program = compile::cupti_program("guest_linked", Cuda::V13_0);
+    let guest = |habit, loading| Launch::executable(&program).arg(habit).loading(loading);
+    for habit in ["subscribing", "finalizing"] {
+        let alone = guest(habit, Loading::Bare).run_cleanly();
+        let shared = || {
+            let launch = guest(habit, Loading::Preload).env("WARPLIGHT_PC_SAMPLING", "1");
+            launch.env("PARCAGPU_SAMPLING_FACTOR", "5")
+        };
+        let in_standby = shared().without("WARPLIGHT_OUTPUT").run_cleanly();
+        assert_eq!(in_standby.stdout, alone.stdout);
+        let outcome = shared().run_cleanly();
+        assert_eq!(outcome.stdout, alone.stdout);
+        let ours = counts([("before", 10), ("between", 20), ("after", 30)]);
+        assert_eq!(outcome.counts("range"), ours);
+        // Its 200 kernels are missing from our operations, and not from our samples.
+        assert_eq!(samples(&outcome, &[])["samples"], 260 * 1000 * 128 / 32);
+    }
+    let beside = guest("beside", Loading::Preload).env("WARPLIGHT_PC_SAMPLING", "1");
+    let outcome = beside.env("SIM_VIRTUAL_TIME", "1").run_cleanly();
+    assert_eq!(outcome.counts("range")["afterwards"], 5);
+}
+
+#[test]
+fn sample_mode_estimates_without_pausing_and_says_so() {
+    let launch = sampled("rotates").env("WARPLIGHT_MODE", "sample");
+    let outcome = launch.env("WARPLIGHT_WINDOW", "50").run_cleanly();
+    let report = outcome.report("kernel");
+    assert_eq!(report.lost.dropped, 0);
+    let filler = report
+        .rows
+        .iter()
+        .find(|it| it.label("kernel") == "filler")
+        .unwrap();
+    assert!((24_000..36_000).contains(&filler.count), "{filler:?}");
+    assert!(outcome.stream().notices[0].contains("WARPLIGHT_BUDGET"));
+    assert!(places(&samples(&outcome, &[]))[0].starts_with("kernels.cu:12"));
 }

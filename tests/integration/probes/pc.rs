@@ -11,6 +11,7 @@ use crate::pc::{CUBIN, sampled};
 
 /// Reads the ends of what the consumer reads: 4,096 bytes of names, 16 pointers, and 64 stalls.
 const CONSUMER: &str = r#"
+usdt:$1:parcagpu:kernel_executed { printf("kernel %lu\n", arg1 - arg0); }
 usdt:$1:parcagpu:gpu_config { printf("gpu %u %u %u %u\n", arg0, arg1, arg2, arg3); }
 usdt:$1:parcagpu:stall_reason_map {
   printf("reasons %u %s %u\n", arg1, str(arg0 + 4 * 64), *(uint8 *)(arg0 + 4095));
@@ -51,7 +52,7 @@ fn a_late_tracer_gets_the_configuration_the_reasons_the_cubin_and_the_samples() 
     running.wait_for_line("ready");
     running.answer();
     let mut tracer = agent.trace(CONSUMER);
-    ["gpu ", "reasons ", "cubin ", "sample "]
+    ["gpu ", "reasons ", "cubin ", "sample ", "kernel "]
         .iter()
         .for_each(|it| tracer.wait_for(it));
     let outcome = running.finish();
@@ -65,6 +66,7 @@ fn a_late_tracer_gets_the_configuration_the_reasons_the_cubin_and_the_samples() 
     let image = fs::read(&*CUBIN).unwrap();
     let crc = crc_of(&image).unwrap();
     let expected = [
+        "kernel 8192000".to_owned(),
         "gpu 0 14 1000000 128".to_owned(),
         "reasons 9 smsp__pcsamp_warps_issue_stalled_long_scoreboard 0".to_owned(),
         format!("cubin {crc} {} 464c457f", image.len()),

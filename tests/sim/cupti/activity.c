@@ -86,6 +86,8 @@ static CUptiResult set_enabled(CUpti_ActivityKind kind, bool on) {
   if (!attach_to_driver()) return CUPTI_ERROR_NOT_INITIALIZED;
   if (kind == CUPTI_ACTIVITY_KIND_INVALID || kind >= CUPTI_ACTIVITY_KIND_COUNT)
     return CUPTI_ERROR_INVALID_KIND;
+  if (on && kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL && !tracing_kernels() && pc_is_enabled())
+    return CUPTI_ERROR_NOT_COMPATIBLE;
   enabled[kind] = on;
   return CUPTI_SUCCESS;
 }

@@ -59,6 +59,14 @@ static void forget(sampler *it) {
   *it = (sampler){0};
 }
 
+bool pc_is_enabled(void) {
+  if (!ever_enabled) return false;
+  LOCKED(none, NULL);
+  for (int device = 0; device < SIM_DEVICES; device++)
+    if (samplers[device].context) return true;
+  return false;
+}
+
 void pc_before_callback(uint32_t callback_id, const sim_resource *resource) {
   current_callback = callback_id;
   if (callback_id != CUPTI_CBID_RESOURCE_MODULE_LOADED) return;

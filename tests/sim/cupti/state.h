@@ -90,6 +90,7 @@ _Noreturn void hang(void);
 void before_driver_work(const sim_call *call);
 
 // pc_sampling.c
+bool pc_is_enabled(void);
 void pc_before_callback(uint32_t callback_id, const sim_resource *resource);
 void pc_after_callback(uint32_t callback_id, const sim_resource *resource);
 void pc_on_operation(const sim_call *call, const sim_operation *operation);
