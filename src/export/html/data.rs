@@ -109,6 +109,9 @@ impl<'a> Data<'a> {
             ));
         }
         let pc = pc::Outcome::new(inside, profile, MAX_PC_PLACES).map(abridged);
+        if pc.iter().flat_map(|it| &it.ranges).any(|it| it.estimated) {
+            remarks.push("The split of PC samples among ranges is an estimate".to_owned());
+        }
         // Only the last part: the page gets passed around.
         let input = source.path().canonicalize().unwrap_or_default();
         let title = input.file_name().unwrap_or_default().to_string_lossy();

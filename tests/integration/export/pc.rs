@@ -58,12 +58,13 @@ fn the_page_shows_reasons_lines_and_ranges_as_text() {
     let cubin = tempfile::NamedTempFile::new().unwrap();
     fs::write(&cubin, image).unwrap();
     let outcome = sampled("steps").env("CUBIN", cubin.path()).run_cleanly();
-    let [kernels, gather, ranges] = browse_export(
+    let [kernels, gather, ranges, trust] = browse_export(
         &export_file(&outcome.recording(), "html", &[]),
         &[
             "read:#pc-kernels summary",
             "read:#pc-kernels details:first-child tbody tr:first-child td",
             "read:#pc-ranges td:nth-child(-n+2)",
+            "read:#trust li",
         ],
     );
     assert_eq!(kernels, json!(["66.7% · gather", "33.3% · evaluate"]));
@@ -85,4 +86,5 @@ fn the_page_shows_reasons_lines_and_ranges_as_text() {
         estimated,
     ];
     assert_eq!(ranges, json!(expected));
+    assert!(trust.to_string().contains("is an estimate"), "{trust}");
 }
