@@ -23,7 +23,8 @@ STEPS = 1280
 REPEATS = 3
 
 
-def nanoseconds_a_launch(program: Path, threads: int, env: dict[str, str]) -> float:
+def nanoseconds_a_launch(program: Path, threads: int, env: dict[str, str]) -> tuple[float, float]:
+    """Without the slow callbacks, and with them."""
     with tempfile.TemporaryDirectory() as recording:
         done = subprocess.run(
             [program, str(threads), str(STEPS // threads)],
@@ -33,10 +34,11 @@ def nanoseconds_a_launch(program: Path, threads: int, env: dict[str, str]) -> fl
             timeout=60,
             check=False,
         )
-    totals = re.search(r"stopwatch: ([1-9]\d*) callbacks in (-?\d+) ns", done.stderr)
+    totals = re.search(r"stopwatch: ([1-9]\d*) callbacks in (-?\d+) ns, and (-?\d+)", done.stderr)
     if done.returncode != 0 or not totals:
         raise Failure(f"no callback was timed: {done.stderr.strip()[-300:]}")
-    return 2 * int(totals[2]) / int(totals[1])
+    callbacks, usual_ns, slow_ns = map(int, totals.groups())
+    return 2 * usual_ns / callbacks, 2 * (usual_ns + slow_ns) / callbacks
 
 
 def main() -> None:
@@ -59,13 +61,12 @@ def main() -> None:
     print("|---" * (len(THREADS) + 1) + "|")
     for mode in ("trace", "sample"):
         env["WARPLIGHT_MODE"] = mode
-        medians = (
-            statistics.median(
-                nanoseconds_a_launch(program, threads, env) for _ in range(REPEATS)
-            )
-            for threads in THREADS
-        )
-        print(f"| {mode} | {' | '.join(f'{ns:.0f}' for ns in medians)} |", flush=True)
+        cells = []
+        for threads in THREADS:
+            runs = [nanoseconds_a_launch(program, threads, env) for _ in range(REPEATS)]
+            usual, whole = map(statistics.median, zip(*runs, strict=True))
+            cells.append(f"{usual:.0f} ({whole:.0f})")
+        print(f"| {mode} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -8,11 +8,11 @@
 #include <time.h>
 
 #define MOST_THREADS 256
-// A callback that takes longer was preempted, or set up its thread.
+// A callback that takes longer was preempted, set up its thread, or waited for a switch of tracing.
 #define LONGEST_NS 20000
 
 static struct {
-  _Alignas(128) long callbacks, ns;
+  _Alignas(128) long callbacks, ns, slow_ns;
 } threads[MOST_THREADS];
 static atomic_int thread_count;
 static CUpti_CallbackFunc client;
@@ -32,9 +32,8 @@ static void on_callback(void *user, CUpti_CallbackDomain domain, CUpti_CallbackI
   long end = now_ns();
   if (domain != CUPTI_CB_DOMAIN_DRIVER_API || id != CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel) return;
   if (thread < 0) thread = thread_count++ % MOST_THREADS;
-  if (end - before > LONGEST_NS) return;
   threads[thread].callbacks++;
-  threads[thread].ns += (end - start) - (start - before);
+  *(end - before > LONGEST_NS ? &threads[thread].slow_ns : &threads[thread].ns) += (end - start) - (start - before);
 }
 
 CUptiResult cuptiSubscribe(CUpti_SubscriberHandle *subscriber, CUpti_CallbackFunc callback, void *user) {
@@ -44,7 +43,8 @@ CUptiResult cuptiSubscribe(CUpti_SubscriberHandle *subscriber, CUpti_CallbackFun
 }
 
 __attribute__((destructor)) static void print_totals(void) {
-  long callbacks = 0, ns = 0;
-  for (int i = 0; i < MOST_THREADS; i++) callbacks += threads[i].callbacks, ns += threads[i].ns;
-  fprintf(stderr, "stopwatch: %ld callbacks in %ld ns\n", callbacks, ns);
+  long callbacks = 0, ns = 0, slow_ns = 0;
+  for (int i = 0; i < MOST_THREADS; i++)
+    callbacks += threads[i].callbacks, ns += threads[i].ns, slow_ns += threads[i].slow_ns;
+  fprintf(stderr, "stopwatch: %ld callbacks in %ld ns, and %ld in slow ones\n", callbacks, ns, slow_ns);
 }

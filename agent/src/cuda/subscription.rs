@@ -298,17 +298,19 @@ impl Subscription {
         if self.is_lent() {
             return;
         }
-        if !self.close_gate_firmly() {
-            return self.reopen_gate(&state);
-        }
+        let is_quiet = self.close_gate_firmly();
         let _ = self.cupti.register_buffers(
             callbacks::on_buffer_requested,
             callbacks::on_buffer_completed,
         );
-        if self.version.can_pause() && buffers.oldest_held().is_none() {
+        if is_quiet && self.version.can_pause() && buffers.oldest_held().is_none() {
             self.disable_activity(&mut state);
         }
         state.activity_enabled = false;
+        if !is_quiet {
+            // With tracing off, we would miss the exit of the launch that is still inside.
+            let _ = self.enable_activity(&mut state);
+        }
         self.reopen_gate(&state);
     }
 

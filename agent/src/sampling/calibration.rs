@@ -23,7 +23,10 @@ pub struct Calibration {
     debt: f64,
     recent_launches: f64,
     peak_weight: f64,
+    /// Reviews that had a window of the site.
     meetings: u8,
+    /// As of the latest launch, so that all nodes of a graph get the same.
+    correction: f64,
 }
 
 impl Calibration {
@@ -42,10 +45,12 @@ impl Calibration {
         if nominal == 1 || self.meetings < MIN_MEETINGS {
             return nominal;
         }
-        let spread = self.recent_launches.max(MIN_SPREAD * self.peak_weight);
-        let correction = (self.debt / spread.max(1.0)).clamp(-MAX_CORRECTION, MAX_CORRECTION);
+        if is_first {
+            let spread = self.recent_launches.max(MIN_SPREAD * self.peak_weight);
+            self.correction = (self.debt / spread.max(1.0)).clamp(-MAX_CORRECTION, MAX_CORRECTION);
+        }
         let dither = f64::from(correlation.wrapping_mul(GOLDEN_STRIDE)) / 2f64.powi(32);
-        let weight = (f64::from(nominal) * (1.0 + correction) + dither) as u32;
+        let weight = (f64::from(nominal) * (1.0 + self.correction) + dither) as u32;
         if is_first {
             self.debt -= f64::from(weight) - f64::from(nominal);
         }

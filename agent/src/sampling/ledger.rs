@@ -143,7 +143,11 @@ impl Ledger {
             let is_missed = account.unseen_seconds > FORGET_AFTER_SECONDS
                 && f64::from(account.tallied) <= frequent;
             if account.level.is_none() && is_missed && !is_idle {
-                *account = Account::default();
+                // Its debt stays: a long wait for a window is when it is owed the most.
+                *account = Account {
+                    calibration: account.calibration,
+                    ..Account::default()
+                };
                 sites.make_new(index);
             } else if was_heavy || account.level.is_some() || account.launches >= LAUNCHES_TO_KNOW {
                 sites.make_known(index, account.level);
@@ -161,7 +165,7 @@ impl Ledger {
             if account.level.is_some() {
                 // Its own draw keeps its count true.
                 account.calibration = Calibration::default();
-            } else if account.launches > 0.0 {
+            } else if account.launches > 0.0 || tally.launches > 0 {
                 account.calibration.review(tally, seconds);
             }
         }

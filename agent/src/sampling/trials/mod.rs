@@ -32,6 +32,7 @@ struct Figures {
     total_error: f64,
     share_error: f64,
     mean_error: f64,
+    mean_kernel_errors: [f64; KERNELS],
     mean_bound: f64,
     /// Trials whose bound missed the truth: for each kernel, then for the total.
     misses: [u64; KERNELS + 1],
@@ -75,6 +76,8 @@ impl Figures {
             let (own_truth, own_estimate) = (run.truth[kernel], run.estimates[kernel]);
             let gap = own_estimate as f64 / estimate as f64 - own_truth as f64 / truth as f64;
             self.share_error = self.share_error.max(gap.abs());
+            self.mean_kernel_errors[kernel] +=
+                (own_estimate as f64 - own_truth as f64) / (own_truth.max(1) * TRIALS) as f64;
             self.misses[kernel] += u64::from(own_estimate.abs_diff(own_truth) > bound.half_width());
             total_bound.merge(bound);
         }
@@ -91,6 +94,7 @@ macro_rules! accurate {
             let figures = measure($step, $budget);
             assert!(figures.total_error < 0.05 && figures.share_error < 0.02);
             assert!(figures.mean_error.abs() < 0.005, "the estimate is biased");
+            assert!(figures.mean_kernel_errors.iter().all(|error| error.abs() < 0.03));
             assert!(figures.cost < MAX_COST);
         }
     )*};
@@ -111,6 +115,7 @@ accurate! {
     long_phases: workloads::periodic::<5000>, DEFAULT_BUDGET;
     phases_of_seconds: workloads::periodic::<150_000>, DEFAULT_BUDGET;
     phases_of_many_sites: workloads::phases_of_many_sites, DEFAULT_BUDGET;
+    seldom_met: workloads::seldom_met, DEFAULT_BUDGET;
     short_lived_sites: workloads::short_lived_sites, DEFAULT_BUDGET;
     in_step_with_the_draw: workloads::in_step_with_the_draw, DEFAULT_BUDGET;
     long_running: workloads::long_running, DEFAULT_BUDGET;

@@ -92,6 +92,13 @@ pub fn phases_of_many_sites(run: &mut Run) {
     }
 }
 
+/// Windows meet the second kernel about once a second, and often not for two.
+pub fn seldom_met(run: &mut Run) {
+    let launches = 5000 + run.random_below(10_000);
+    run.kernels(launches, 0, US);
+    run.kernels(512, 1, US);
+}
+
 /// Each request has a range of its own, so no site lives to repay a debt.
 pub fn short_lived_sites(run: &mut Run) {
     run.path += 1;
