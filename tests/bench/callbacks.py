@@ -23,7 +23,9 @@ STEPS = 1280
 REPEATS = 3
 
 
-def nanoseconds_a_launch(program: Path, threads: int, env: dict[str, str]) -> tuple[float, float]:
+def nanoseconds_a_launch(
+    program: Path, threads: int, env: dict[str, str]
+) -> tuple[float, float]:
     """Without the slow callbacks, and with them."""
     with tempfile.TemporaryDirectory() as recording:
         done = subprocess.run(
@@ -34,7 +36,9 @@ def nanoseconds_a_launch(program: Path, threads: int, env: dict[str, str]) -> tu
             timeout=60,
             check=False,
         )
-    totals = re.search(r"stopwatch: ([1-9]\d*) callbacks in (-?\d+) ns, and (-?\d+)", done.stderr)
+    totals = re.search(
+        r"stopwatch: ([1-9]\d*) callbacks in (-?\d+) ns, and (-?\d+)", done.stderr
+    )
     if done.returncode != 0 or not totals:
         raise Failure(f"no callback was timed: {done.stderr.strip()[-300:]}")
     callbacks, usual_ns, slow_ns = map(int, totals.groups())

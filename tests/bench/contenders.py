@@ -48,7 +48,10 @@ class Contender:
     # Sampling adapts to a workload, which takes too many turns if another came before.
     adapts: bool = False
 
-    def start(self, program: Program, toolchain: Toolchain, folder: Path) -> Worker:
+    def start(
+        self, program: Program, toolchain: Toolchain, folder: Path, rivals: int
+    ) -> Worker:
+        """`rivals` processes take turns, this one included."""
         if program is Program.LOOPS:
             command = [str(toolchain.binary(LOOPS))]
         else:
@@ -56,6 +59,10 @@ class Contender:
         env = {"OMP_NUM_THREADS": "1", "PYTHONHASHSEED": "0", **self.env}
         if "WARPLIGHT_MODE" in env:
             env["WARPLIGHT_OUTPUT"] = str(folder / RECORDING)
+        if self.adapts:
+            # The budget is a share of wall time, and a process runs only during its turns.
+            env["WARPLIGHT_BUDGET"] = str(max(0.01, 1 / rivals))
+            env["WARPLIGHT_WINDOW"] = str(DEFAULT_WINDOW)
         if self.nsys:
             profile = machine.nsys_profile(self.nsys, folder / "nsys")
             command = [*profile, f"--session-new={session_name(folder)}", *command]
@@ -134,11 +141,6 @@ def built_in(name: str, options: argparse.Namespace, toolchain: Toolchain) -> Co
     }
     if name != "standby":
         env["WARPLIGHT_MODE"] = name
-    if name in ("sample", "pc"):
-        # The budget is a share of wall time, and a process runs only during its turns.
-        processes = len({"bare", *options.contenders}) + len(options.inject)
-        env["WARPLIGHT_BUDGET"] = str(max(0.01, 1 / (processes * options.copies)))
-        env["WARPLIGHT_WINDOW"] = str(DEFAULT_WINDOW)
     if name == "pc":
         env |= {"WARPLIGHT_MODE": "sample", "WARPLIGHT_PC_SAMPLING": "1"}
         # Only one process can have the GPU's counters.

@@ -1,14 +1,12 @@
 """The benchmark's measurements, and the tables made from them."""
 
-import random
+import math
 import statistics
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from contenders import BASELINES
 from workloads import FLOOD
-
-RESAMPLES = 400
 
 
 @dataclass
@@ -41,22 +39,29 @@ class Results:
 Cell = Callable[[dict[str, Series]], str]
 
 
-def ratio(ours: Series, base: Series) -> str:
-    """All rounds together, with a 95% margin from resampling both rounds and processes."""
-    rounds = list(zip(ours.rounds, base.rounds, strict=False))
-    draw = random.Random(0)
+def spread_of_processes(all_series: dict[str, Series]) -> float:
+    """The relative standard deviation between one contender's processes, pooled over all."""
+    squares, freedom = 0.0, 0
+    for series in all_series.values():
+        totals = [sum(times) for times in zip(*series.rounds, strict=False)]
+        squares += sum((total / statistics.mean(totals) - 1) ** 2 for total in totals)
+        freedom += max(len(totals) - 1, 0)
+    return math.sqrt(squares / freedom) if freedom else 0
 
-    def resampled() -> float:
-        chosen = draw.choices(rounds, k=len(rounds))
-        totals = []
-        for side in zip(*chosen, strict=True):
-            processes = [sum(times) for times in zip(*side, strict=False)]
-            totals.append(statistics.mean(draw.choices(processes, k=len(processes))))
-        return totals[0] / totals[1]
 
-    whole = sum(ours.times()[: len(rounds)]) / sum(base.times()[: len(rounds)])
-    margin = 2 * statistics.stdev(resampled() for _ in range(RESAMPLES))
-    return f"{whole:.3f} ± {margin:.3f}"
+def ratio(ours: Series, base: Series, spread: float) -> str:
+    """All rounds together, give or take two standard errors of rounds or of processes."""
+    rounds = list(zip(ours.times(), base.times(), strict=False))
+    base_ns = statistics.mean(b for _, b in rounds)
+    whole = statistics.mean(a for a, _ in rounds) / base_ns
+    if len(rounds) < 2:
+        return f"{whole:.3f}"
+    residual = statistics.stdev(a - whole * b for a, b in rounds) / base_ns
+    of_rounds = residual / math.sqrt(len(rounds))
+    of_processes = (
+        whole * spread * math.sqrt(1 / len(ours.rounds[0]) + 1 / len(base.rounds[0]))
+    )
+    return f"{whole:.3f} ± {2 * max(of_rounds, of_processes):.3f}"
 
 
 def added_memory(ours: Series, base: Series) -> str:
@@ -89,6 +94,14 @@ def between(ours: str, base: str, describe: Callable[[Series, Series], str]) -> 
     return cell
 
 
+def ratio_of(ours: str, base: str) -> Cell:
+    def cell(all_series: dict[str, Series]) -> str:
+        spread = spread_of_processes(all_series)
+        return between(ours, base, lambda a, b: ratio(a, b, spread))(all_series)
+
+    return cell
+
+
 def of(name: str, describe: Callable[[Series], str]) -> Cell:
     return between(name, name, lambda series, _: describe(series))
 
@@ -115,12 +128,11 @@ def markdown(results: Results) -> str:
     pairs = [*((name, "bare") for name in names), *BASELINES.items()]
     ratios = [
         ("bare step", of("bare", bare_step)),
-        *((f"{ours} / {base}", between(ours, base, ratio)) for ours, base in pairs),
+        *((f"{ours} / {base}", ratio_of(ours, base)) for ours, base in pairs),
     ]
     memory = [
         ("trace", "empty"),
         ("trace", "bare"),
-        ("sample", "bare"),
         ("standby", "bare"),
     ]
     resources = [
@@ -136,7 +148,7 @@ def markdown(results: Results) -> str:
     ]
     parts = [
         f"{results.machine}\n",
-        table("Time, with 95% margins", timed, ratios),
+        table("Time, with two standard errors", timed, ratios),
         table("Throughput, disk and memory", results.series, resources),
         *(f"Lost by {name}: {lost}" for name, lost in results.lost.items()),
         *(f"PROBLEM: {problem}" for problem in results.problems),

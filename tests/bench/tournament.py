@@ -104,24 +104,19 @@ class Tournament:
         tools: Toolchain,
         folder: Path,
     ) -> None:
-        for contender in contenders:
-            for program in contender.programs:
-                for copy in range(1 if contender.single else self.options.copies):
-                    own = [w for w in workloads if w.program is program]
-                    large = copy < self.options.large_copies
-                    own = [w for w in own if large or not w.large]
-                    own = [w for w in own if copy == 0 or w is not FLOOD]
-                    own = [
-                        w
-                        for w in own
-                        if w is not FLOOD or contender.name in ("empty", "trace")
-                    ]
-                    groups = [[w] for w in own] if contender.adapts else [own]
-                    for group in filter(None, groups):
-                        label = group[0].name if contender.adapts else program.value
-                        home = folder / f"{contender.name}-{label}-{copy}"
-                        worker = contender.start(program, tools, home)
-                        self.players.append(Player(contender, group, copy, worker))
+        plan = [
+            (contender, copy, group)
+            for contender in contenders
+            for copy in range(1 if contender.single else self.options.copies)
+            for group in self.processes_of(contender, copy, workloads)
+        ]
+        rivals = Counter(workload for _, _, group in plan for workload in group)
+        for contender, copy, group in plan:
+            program = group[0].program
+            label = group[0].name if contender.adapts else program.value
+            home = folder / f"{contender.name}-{label}-{copy}"
+            worker = contender.start(program, tools, home, rivals[group[0]])
+            self.players.append(Player(contender, group, copy, worker))
         deadline = time.monotonic() + START_SECONDS
         for player in self.players:
             with self.guarding(player):
@@ -129,6 +124,18 @@ class Tournament:
                 if player.contender.library not in player.proc("maps"):
                     raise Failure(f"{player.contender.library} was not loaded")
         self.progress(f"started {len(self.players)} processes")
+
+    def processes_of(
+        self, contender: Contender, copy: int, workloads: list[Workload]
+    ) -> list[list[Workload]]:
+        """The workloads that each process of this copy runs."""
+        floods = copy == 0 and contender.name in ("empty", "trace")
+        own = [w for w in workloads if floods or w is not FLOOD]
+        own = [w for w in own if copy < self.options.large_copies or not w.large]
+        groups = [[w for w in own if w.program is it] for it in contender.programs]
+        if contender.adapts:
+            groups = [[workload] for group in groups for workload in group]
+        return list(filter(None, groups))
 
     def play(self, workload: Workload) -> None:
         def entrants() -> list[Player]:
