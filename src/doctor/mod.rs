@@ -125,7 +125,7 @@ fn describe_cupti(machine: &Machine) -> Finding {
                 path.display()
             ),
         ),
-        None => Problem.on("CUPTI", trial::NO_CUPTI),
+        None => Problem.on("CUPTI", trial::no_cupti(machine)),
     }
 }
 

@@ -41,6 +41,7 @@ pub fn examine(agent: &Path) -> Result<Machine> {
     // Looking must not start a recording, or wake another profiler.
     command.env_remove("CUDA_INJECTION64_PATH");
     command.env_remove("LD_PRELOAD");
+    crate::record::environment::name_own_prefix(&mut command);
     let output = output_of(&mut command, "the check of the driver")?;
     // A library may have printed something first.
     serde_json::from_str(output.lines().last().unwrap_or_default())

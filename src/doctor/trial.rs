@@ -15,10 +15,18 @@ use crate::record::mode::Mode;
 use crate::report::Aggregator;
 use crate::{pc, read};
 
-pub const NO_CUPTI: &str = "no CUPTI library was found; install the CUDA toolkit or the \
-    nvidia-cuda-cupti wheel, or set WARPLIGHT_CUPTI";
 /// Enough GPU time for some samples even at a long period.
 const PC_STEPS: u32 = 20;
+
+/// Names the wheel that fits the driver, as the agent does.
+pub fn no_cupti(machine: &Machine) -> String {
+    let wheel = match machine.cuda_version.map(|it| it / 1000) {
+        Some(11) => "nvidia-cuda-cupti-cu11",
+        Some(12) => "nvidia-cuda-cupti-cu12",
+        _ => "'nvidia-cuda-cupti==13.*'",
+    };
+    format!("no CUPTI library was found; run `pip install {wheel}`, or set WARPLIGHT_CUPTI")
+}
 
 pub fn scratch_directory() -> Result<TempDir> {
     TempDir::with_prefix("warplight-").map_err(|cause| Error::output(&std::env::temp_dir(), cause))
@@ -43,7 +51,7 @@ fn run(
     }
     command.env_remove("WARPLIGHT_COLLECTOR");
     if machine.cupti.is_none() {
-        let wheel = wheel_cupti(machine).ok_or_else(|| Error::Refused(NO_CUPTI.into()))?;
+        let wheel = wheel_cupti(machine).ok_or_else(|| Error::Refused(no_cupti(machine)))?;
         command.env("WARPLIGHT_CUPTI", wheel);
     }
     probe::output_of(&mut command, "the built-in workload").map(drop)
@@ -94,13 +102,16 @@ pub fn wheel_cupti(machine: &Machine) -> Option<PathBuf> {
     python.args(["-c", script]).stderr(Stdio::null());
     let directories = probe::output_of(&mut python, "python3").ok()?;
     let newest = machine.cuda_version.map_or(i32::MAX, |it| it / 1000);
-    let layouts = [(13, "cu13"), (12, "cuda_cupti")];
+    let layouts = [
+        (13, "nvidia/cu13/lib/libcupti.so.13"),
+        (12, "nvidia/cuda_cupti/lib/libcupti.so.12"),
+        (11, "nvidia/cuda_cupti/lib/libcupti.so.11.8"),
+    ];
     let usable = layouts.into_iter().filter(|&(major, _)| major <= newest);
-    let mut candidates = usable.flat_map(|(major, folder)| {
-        let library = format!("nvidia/{folder}/lib/libcupti.so.{major}");
+    let mut candidates = usable.flat_map(|(_, library)| {
         directories
             .lines()
-            .map(move |it| Path::new(it).join(&library))
+            .map(move |it| Path::new(it).join(library))
     });
     candidates.find(|path| path.is_file())
 }

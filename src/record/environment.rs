@@ -58,6 +58,7 @@ pub fn apply(command: &mut Command, agent: &Path, output: &Path, with: &Settings
         }
     }
     command.env("LD_PRELOAD", preload(agent));
+    name_own_prefix(command);
     // Otherwise a program built with AddressSanitizer refuses to start after any preloaded library.
     let mut sanitizer = OsString::from("verify_asan_link_order=0");
     if let Some(options) = env::var_os("ASAN_OPTIONS") {
@@ -65,6 +66,17 @@ pub fn apply(command: &mut Command, agent: &Path, output: &Path, with: &Settings
     }
     command.env("ASAN_OPTIONS", sanitizer);
     obstacles
+}
+
+/// Lets the agent find a CUPTI that was installed with our wheel, whose environment may not be active.
+pub fn name_own_prefix(command: &mut Command) {
+    let program = env::current_exe().unwrap_or_default();
+    command.envs(
+        program
+            .ancestors()
+            .nth(2)
+            .map(|it| ("WARPLIGHT_PREFIX", it)),
+    );
 }
 
 /// A sentence for each injection variable that another profiler holds.
