@@ -17,6 +17,10 @@ pub struct Process {
     /// Empty if CUDA never started.
     pub cupti_path: String,
     pub cupti_version: u32,
+    /// These three are empty or 0 if unknown.
+    pub driver_version: String,
+    pub cuda_runtime_major: u32,
+    pub nccl_version: u32,
     pub rank: Option<u32>,
     pub labels: BTreeMap<String, String>,
     pub devices: Vec<Device>,

@@ -15,6 +15,7 @@ mod summary;
 mod table;
 mod unfinished;
 pub mod units;
+mod versions;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;

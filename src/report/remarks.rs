@@ -93,6 +93,7 @@ pub fn remarks(profile: &Profile, total: &Stats) -> Vec<String> {
                 .to_owned(),
         );
     }
+    remarks.extend(super::versions::differences(&profile.catalog));
     let processes = profile.catalog.processes().map(|(_, process)| process);
     remarks.extend(processes.filter(|it| it.unfinished).map(|process| {
         let label = process.label();

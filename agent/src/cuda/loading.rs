@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use cupti_sys::{CallError, Cupti, LoadError, result};
 
-use super::locate;
+use super::{locate, versions};
 
 #[derive(Debug, thiserror::Error)]
 pub enum AttachError {
@@ -48,6 +48,7 @@ fn remedy(error: &CallError) -> &'static str {
 }
 
 pub fn load() -> Result<(Cupti, PathBuf), AttachError> {
+    versions::note_at_attach();
     // SAFETY: either a driver is loaded, or the user has vouched for this library.
     let open = |path: PathBuf| match unsafe { Cupti::load(&path) } {
         Ok(cupti) => Ok((cupti, path)),
@@ -64,7 +65,7 @@ pub fn load() -> Result<(Cupti, PathBuf), AttachError> {
     let package = match newest_cuda {
         Some(11) => "nvidia-cuda-cupti-cu11",
         Some(12) => "nvidia-cuda-cupti-cu12",
-        _ => "nvidia-cuda-cupti",
+        _ => "'nvidia-cuda-cupti==13.*'",
     };
     locate::sonames(newest_cuda)
         .find_map(|(_, name)| open(name.into()).ok())

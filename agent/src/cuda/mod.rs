@@ -13,6 +13,7 @@ mod loading;
 pub mod locate;
 mod ring;
 mod subscription;
+pub mod versions;
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};

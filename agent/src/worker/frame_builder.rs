@@ -287,6 +287,7 @@ impl FrameBuilder {
                 .map(|(name, count)| (name.into(), count))
                 .collect(),
         };
+        self.identity.note_names(&self.segment.fresh.texts);
         let mut frame = Frame {
             process: self.identity.take(false),
             tables: unless_empty::<Tables>(std::mem::take(&mut self.segment.fresh)),

@@ -4,7 +4,7 @@ use cupti_sys::record;
 use warplight_proto::v1::{self, Device, Process};
 
 use super::labels;
-use crate::cuda::Subscription;
+use crate::cuda::{Subscription, versions};
 use crate::os;
 use crate::settings::{self, Mode, Settings};
 
@@ -20,6 +20,7 @@ const MAX_DEVICES: usize = 256;
 pub struct Identity {
     process: Process,
     changed: bool,
+    has_asked_nccl: bool,
 }
 
 impl Identity {
@@ -52,6 +53,7 @@ impl Identity {
         Self {
             process,
             changed: true,
+            has_asked_nccl: false,
         }
     }
 
@@ -74,6 +76,21 @@ impl Identity {
         if self.process.cupti_path.is_empty() {
             self.process.cupti_path = subscription.path.to_string_lossy().into();
             self.process.cupti_version = subscription.version.0;
+            if let Some(versions) = versions::at_attach() {
+                self.process.driver_version = versions.driver.clone().unwrap_or_default();
+                self.process.cuda_runtime_major = versions.runtime_major.unwrap_or(0);
+            }
+            self.changed = true;
+        }
+    }
+
+    /// NCCL may be loaded at any time before its first kernel. Looking for it takes the loader's
+    /// locks, so that is done once.
+    pub fn note_names(&mut self, names: &[v1::Text]) {
+        let is_collective = |it: &v1::Text| it.text.contains("nccl") && it.text.contains("Kernel");
+        if !self.has_asked_nccl && names.iter().any(is_collective) {
+            self.has_asked_nccl = true;
+            self.process.nccl_version = versions::nccl().unwrap_or(0);
             self.changed = true;
         }
     }
