@@ -2,17 +2,41 @@
 
 use std::env;
 use std::error::Error;
+use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
 
-const AGENT_SOURCES: [&str; 5] = ["agent", "cupti-sys", "nvtx-sys", "proto", "stacks"];
+const AGENT_SOURCES: [&str; 6] = [
+    "agent",
+    "cupti-sys",
+    "nvtx-sys",
+    "proto",
+    "stacks",
+    "Cargo.lock",
+];
+/// Names a file to embed in place of building the agent.
+const PREBUILT: &str = "WARPLIGHT_PREBUILT_AGENT";
 
 fn main() -> Result<(), Box<dyn Error>> {
+    println!("cargo::rerun-if-env-changed={PREBUILT}");
+    if env::var("CARGO_CFG_TARGET_OS")? != "linux" || env::var("CARGO_CFG_TARGET_ENV")? != "gnu" {
+        return Err("Warplight, like CUDA's profiling libraries, needs Linux with glibc".into());
+    }
+    let agent = match env::var(PREBUILT) {
+        Ok(path) => {
+            println!("cargo::rerun-if-changed={path}");
+            fs::canonicalize(&path).map_err(|cause| format!("{PREBUILT}={path}: {cause}"))?
+        }
+        Err(_) => build_agent()?,
+    };
+    println!("cargo::rustc-env=WARPLIGHT_AGENT_FILE={}", agent.display());
+    Ok(())
+}
+
+fn build_agent() -> Result<PathBuf, Box<dyn Error>> {
     for source in AGENT_SOURCES {
         println!("cargo::rerun-if-changed={source}");
     }
-    println!("cargo::rerun-if-changed=Cargo.lock");
-
     let target = env::var("TARGET")?;
     let profile = match env::var("PROFILE")?.as_str() {
         "release" => "agent",
@@ -25,17 +49,15 @@ fn main() -> Result<(), Box<dyn Error>> {
         .args(["--profile", profile, "--target", &target])
         .arg("--target-dir")
         .arg(&target_dir)
+        .env("CARGO_BUILD_BUILD_DIR", &target_dir)
         // Under clippy the wrapper would lint the agent a second time.
         .env_remove("RUSTC_WORKSPACE_WRAPPER")
         .status()?;
     if !status.success() {
         return Err("the agent did not build; its errors are above".into());
     }
-
-    let agent = target_dir
+    Ok(target_dir
         .join(target)
         .join(profile)
-        .join("libwarplight.so");
-    println!("cargo::rustc-env=WARPLIGHT_AGENT_FILE={}", agent.display());
-    Ok(())
+        .join("libwarplight.so"))
 }

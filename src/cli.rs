@@ -33,6 +33,8 @@ enum Command {
     Doctor,
     /// Print the path of the agent library, for LD_PRELOAD
     AgentPath,
+    /// Print a completion script for a shell
+    Completions(crate::completions::Args),
     #[command(hide = true)]
     DemoWorkload(crate::demo::workload::Args),
     #[command(hide = true)]
@@ -51,6 +53,7 @@ impl Cli {
             Command::Top(args) => crate::top::run(&args),
             Command::Doctor => crate::doctor::run(),
             Command::AgentPath => crate::embedded_agent::print_path(),
+            Command::Completions(args) => crate::completions::run(&args),
             Command::DemoWorkload(args) => crate::demo::workload::run(&args),
             Command::DoctorProbe(args) => crate::doctor::probe::run(&args),
         }

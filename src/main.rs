@@ -4,6 +4,7 @@
 mod cli;
 mod collect;
 mod compare;
+mod completions;
 mod demo;
 mod doctor;
 mod embedded_agent;

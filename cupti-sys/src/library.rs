@@ -80,6 +80,9 @@ macro_rules! functions {
         }
 
         impl Cupti {
+            pub const CORE_FUNCTIONS: &[&str] = &[$(stringify!($core)),*];
+            pub const OPTIONAL_FUNCTIONS: &[&str] = &[$(stringify!($extra)),*];
+
             fn resolve(library: Library) -> Result<Self, LoadError> {
                 // SAFETY: each type is the function's signature in NVIDIA's headers.
                 unsafe {

@@ -19,7 +19,7 @@ use layout::{
     InitializeParams, NAME_BYTES, ReasonCountParams, ReasonParams, attribute,
 };
 
-const FIRST_VERSION: u32 = 22;
+pub const FIRST_VERSION: u32 = 22;
 /// An H100 has 40.
 const MAX_REASONS: usize = 1024;
 
@@ -56,6 +56,8 @@ macro_rules! functions {
         }
 
         impl PcSampling {
+            pub const FUNCTIONS: &[&str] = &[$(stringify!($name)),*];
+
             /// `None` if this CUPTI is too old.
             pub fn find(cupti: &'static Cupti) -> Option<Self> {
                 // SAFETY: the handle is of a library that stays loaded, and is not closed here.

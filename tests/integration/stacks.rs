@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::PathBuf;
 
-use crate::harness::{Cuda, Launch, Outcome, compile, counts};
+use crate::harness::{Arch, Cuda, Launch, Outcome, compile, counts};
 use crate::tools::{in_repository, tool};
 
 /// Each row's frames from the first called `outermost` inwards, with its count.
@@ -31,6 +31,10 @@ fn build(output: &str, flags: &[&str]) -> PathBuf {
     let driver = compile::driver();
     compile::build(Cuda::V13_0, output, |compiler| {
         compiler.arg(in_repository("tests/programs/call_chain.c"));
+        if Arch::chosen() == Some(Arch::Aarch64) {
+            compiler.arg(in_repository("tests/programs/qemu_gaps.c"));
+            compiler.arg("-rdynamic");
+        }
         compiler.args(flags).arg(&driver).arg("-Wl,--build-id");
         compiler.arg(format!("-Wl,-rpath,{}", driver.parent().unwrap().display()));
     })

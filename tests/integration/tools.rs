@@ -2,6 +2,7 @@
 
 use std::env;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 /// A path in this repository.
 pub fn in_repository(relative: &str) -> PathBuf {
@@ -20,6 +21,17 @@ pub fn tool(relative: &str) -> PathBuf {
     path
 }
 
+/// The standard output of a command that must succeed.
+#[track_caller]
+pub fn output_of(command: &mut Command) -> String {
+    let output = command.output();
+    let output =
+        output.unwrap_or_else(|cause| panic!("{command:?}: {cause}: run scripts/install-tools"));
+    let [printed, errors] = [&output.stdout, &output.stderr].map(|it| String::from_utf8_lossy(it));
+    assert!(output.status.success(), "{command:?}:\n{printed}{errors}");
+    printed.into()
+}
+
 pub fn nsys() -> PathBuf {
     tool("nsight/nsight-compute-2025.3.1/host/target-linux-x64/nsys")
 }
@@ -31,5 +43,5 @@ pub fn python() -> PathBuf {
 
 /// The folder that holds `nvtx3/`.
 pub fn nvtx_headers() -> PathBuf {
-    tool("nvtx/nvidia/cu13/include")
+    tool("nvidia/nvtx-x86_64/nvidia/cu13/include")
 }

@@ -82,16 +82,17 @@ static void visit_twice(int habits) {
          callbacks, other_kernels, other_records, other_callbacks, mistimed, buffers_out);
 }
 
-static atomic_bool visit_is_over;
+static atomic_bool has_launched, visit_is_over;
 
 static void *launch_throughout(void *unused) {
-  while (!visit_is_over) RANGE("beside") kernel("work");
+  while (!visit_is_over) RANGE("beside") kernel("work"), has_launched = true;
   finish_kernels("afterwards", 5);
   return unused;
 }
 
 static void beside_a_launching_thread(void) {
   pthread_t other = start_thread(launch_throughout, NULL);
+  while (!has_launched) usleep(1000);
   usleep(50000);
   session(0);
   // The agent takes tracing back once its worker has collected the guest's last buffer.

@@ -5,6 +5,7 @@
 int puts(const char *text) {
   int (*next)(const char *) = dlsym(RTLD_NEXT, "puts");
   printf("%s ", dlerror() ? "an error after success" : LIBRARY);
-  if (dlsym(RTLD_NEXT, "cuptiNothing") || !dlerror()) printf("no error after failure ");
+  // Old versions of glibc give no error for RTLD_NEXT themselves.
+  if (dlsym(RTLD_NEXT, "cuptiNothing") || (!dlerror() && __GLIBC_PREREQ(2, 25))) printf("no error after failure ");
   return next(text);
 }

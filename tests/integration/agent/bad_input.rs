@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::harness::{Cuda, Launch, Loading, Outcome, compile};
+use crate::harness::{Arch, Cuda, Launch, Loading, Outcome, compile};
 
 /// The program finished, and the agent's only line holds each of `words`.
 #[track_caller]
@@ -67,8 +67,9 @@ fn no_driver() {
 
 #[test]
 fn each_real_cupti_without_a_driver() {
-    for cuda in Cuda::ALL {
-        let launch = Launch::program("driverless").env("WARPLIGHT_CUPTI", cuda.real_cupti());
+    for cuda in Cuda::MATRIX {
+        let cupti = cuda.real_cupti(Arch::X86_64);
+        let launch = Launch::program("driverless").env("WARPLIGHT_CUPTI", cupti);
         assert_recording_explains(&assert_one_line(launch, &["cuptiSubscribe"]));
     }
 }

@@ -2,6 +2,7 @@
 
 mod autograd;
 mod bad_input;
+mod cupti_layouts;
 mod cupti_search;
 mod endings;
 mod faults;

@@ -247,7 +247,7 @@ fn tls_needs_a_trusted_certificate() {
     assert!(made.expect("run scripts/install-tools").status.success());
     let certificate = folder.path().join("cert");
     #[allow(deprecated, reason = "it is the provider that ureq builds")]
-    let provider = rustls::crypto::ring::default_provider();
+    let provider = rustls::crypto::aws_lc_rs::default_provider();
     let config = rustls::ServerConfig::builder_with_provider(provider.into())
         .with_safe_default_protocol_versions()
         .unwrap()

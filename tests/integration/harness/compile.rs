@@ -2,67 +2,18 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::{self, Command};
 use std::sync::{Arc, Mutex, OnceLock};
 
-use crate::tools::{in_repository, nvtx_headers, tool};
+use tempfile::TempDir;
 
-/// A CUDA release whose headers and CUPTI are installed.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Cuda {
-    V11_8,
-    V12_9,
-    V13_0,
-}
+use super::Arch;
+pub use super::cuda::Cuda;
+use crate::tools::{in_repository, nvtx_headers};
 
 impl Cuda {
-    pub const ALL: [Self; 3] = [Self::V11_8, Self::V12_9, Self::V13_0];
-
-    pub fn driver_version(self) -> u32 {
-        match self {
-            Self::V11_8 => 11080,
-            Self::V12_9 => 12090,
-            Self::V13_0 => 13000,
-        }
-    }
-
-    /// As `cuptiGetVersion` gives it.
-    pub fn cupti_version(self) -> u32 {
-        match self {
-            Self::V11_8 => 18,
-            Self::V12_9 => 28,
-            Self::V13_0 => 130001,
-        }
-    }
-
-    pub fn cupti_soname(self) -> &'static str {
-        match self {
-            Self::V11_8 => "libcupti.so.11.8",
-            Self::V12_9 => "libcupti.so.12",
-            Self::V13_0 => "libcupti.so.13",
-        }
-    }
-
-    /// A folder of one of NVIDIA's wheels. From 13.0 they all share one.
-    fn wheel(self, component: &str, folder: &str) -> PathBuf {
-        tool(&match self {
-            Self::V11_8 => format!("cuda-11.8/nvidia/cuda_{component}/{folder}"),
-            Self::V12_9 => format!("cuda-12.9/nvidia/cuda_{component}/{folder}"),
-            Self::V13_0 => format!("cuda-13.0/nvidia/cu13/{folder}"),
-        })
-    }
-
-    /// NVIDIA's own CUPTI library.
-    pub fn real_cupti(self) -> PathBuf {
-        self.wheel("cupti", "lib").join(self.cupti_soname())
-    }
-
-    /// NVIDIA's assembler. The wheels of 13.0 that are installed have none.
-    pub fn ptxas(self) -> PathBuf {
-        self.wheel("nvcc", "bin/ptxas")
-    }
-
     /// The simulated CUPTI.
     pub fn cupti(self) -> PathBuf {
         self.build_cupti("full", &sources_in("tests/sim/cupti"))
@@ -85,6 +36,14 @@ impl Cuda {
 pub fn driver() -> PathBuf {
     let sources = sources_in("tests/sim/driver");
     build_library(Cuda::V13_0, "driver/libcuda.so.1", &sources)
+}
+
+/// A folder for `LD_LIBRARY_PATH`, where its file is named for a release as a real driver's is.
+pub fn driver_of_release(release: &str) -> TempDir {
+    let (folder, file) = (TempDir::new().unwrap(), format!("libcuda.so.{release}"));
+    fs::copy(driver(), folder.path().join(&file)).unwrap();
+    symlink(file, folder.path().join("libcuda.so.1")).unwrap();
+    folder
 }
 
 /// `tests/programs/NAME.c`. It maps the simulated driver only if it calls it.
@@ -131,14 +90,14 @@ fn build_library(cuda: Cuda, output: &str, sources: &[PathBuf]) -> PathBuf {
 pub fn build(cuda: Cuda, output: &str, configure: impl FnOnce(&mut Command)) -> PathBuf {
     static BUILT: Mutex<BTreeMap<String, Arc<OnceLock<()>>>> = Mutex::new(BTreeMap::new());
     let path = Path::new(env!("CARGO_TARGET_TMPDIR"))
-        .join("c")
+        .join(Arch::chosen().map_or("c", Arch::name))
         .join(output);
     let once = Arc::clone(BUILT.lock().unwrap().entry(output.into()).or_default());
     once.get_or_init(|| {
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         // Another run of the tests may be using the file, so it is replaced and not rewritten.
         let unfinished = format!("{}.{}", path.display(), process::id());
-        let mut compiler = compiler(cuda);
+        let mut compiler = compiler(cuda, Arch::chosen());
         configure(&mut compiler);
         let result = compiler.args(["-ldl", "-o", &unfinished]).output();
         let result = result.expect("a C compiler named cc");
@@ -149,14 +108,14 @@ pub fn build(cuda: Cuda, output: &str, configure: impl FnOnce(&mut Command)) -> 
     path
 }
 
-fn compiler(cuda: Cuda) -> Command {
-    let mut compiler = Command::new("cc");
+/// For a release's glibc, or with `None` for this machine's.
+pub fn compiler(cuda: Cuda, arch: Option<Arch>) -> Command {
+    let mut compiler = arch.map_or(Command::new("cc"), Arch::compiler);
     compiler.args(["-std=gnu11", "-D_GNU_SOURCE", "-O2", "-g", "-pthread"]);
     compiler.args(["-Wall", "-Wextra", "-Werror"]);
     compiler.arg("-I").arg(in_repository("tests/sim"));
     compiler.arg("-isystem").arg(nvtx_headers());
-    for component in ["cupti", "runtime", "nvcc"] {
-        let headers = cuda.wheel(component, "include");
+    for headers in cuda.headers(arch.unwrap_or(Arch::X86_64)) {
         compiler.arg("-isystem").arg(headers);
     }
     compiler

@@ -15,7 +15,7 @@ use tempfile::TempDir;
 
 use super::compile::{self, Cuda};
 use super::outcome::{Outcome, RECORDING, TRUTH};
-use super::stream;
+use super::{Arch, stream};
 
 /// Long enough for a busy machine: it only turns a hang into a failure.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -27,11 +27,14 @@ pub fn warplight() -> Command {
     command
 }
 
-/// The command's own agent, unless `TEST_AGENT` names another build.
+/// The command's own agent, unless `TEST_AGENT` or `--arch` names another build.
 pub fn agent_path() -> &'static Path {
     static PATH: LazyLock<PathBuf> = LazyLock::new(|| {
         if let Some(path) = env::var_os("TEST_AGENT") {
             return fs::canonicalize(path).unwrap();
+        }
+        if let Some(arch) = Arch::chosen() {
+            return arch.released_agent().into();
         }
         let output = warplight().arg("agent-path").output().unwrap();
         assert!(output.status.success(), "{output:?}");
@@ -54,7 +57,7 @@ impl Loading {
     pub const ALL: [Self; 3] = [Self::Injection, Self::Preload, Self::Record];
 }
 
-/// By default: the injection variables, trace mode, and the simulated CUPTI 13.0.
+/// By default: the injection variables, trace mode, and the simulated CUPTI of [`Cuda::chosen`].
 pub struct Launch {
     command_line: Vec<OsString>,
     cuda: Cuda,
@@ -74,7 +77,7 @@ impl Launch {
     pub fn executable(path: impl AsRef<OsStr>) -> Self {
         Self {
             command_line: vec![path.as_ref().into()],
-            cuda: Cuda::V13_0,
+            cuda: Cuda::chosen(),
             loading: Loading::Injection,
             record_options: Vec::new(),
             patience: PATIENCE,
@@ -161,7 +164,9 @@ impl Launch {
 
     fn command(&self, folder: &Path) -> Command {
         let mut command = Command::new(&self.command_line[0]);
-        if self.loading == Loading::Record {
+        // The command under test holds this machine's agent, and no other.
+        let by_command = self.loading == Loading::Record && Arch::chosen().is_none();
+        if by_command {
             command = warplight();
             command.args(["record", "-o"]).arg(folder.join(RECORDING));
             command.args(&self.record_options).arg("--");
@@ -178,6 +183,11 @@ impl Launch {
         let agent_variables: &[&str] = match self.loading {
             Loading::Injection => &["CUDA_INJECTION64_PATH", "NVTX_INJECTION64_PATH"],
             Loading::Preload => &["LD_PRELOAD"],
+            Loading::Record if !by_command => &[
+                "CUDA_INJECTION64_PATH",
+                "NVTX_INJECTION64_PATH",
+                "LD_PRELOAD",
+            ],
             Loading::Record | Loading::Bare => &[],
         };
         for name in agent_variables {
@@ -191,7 +201,10 @@ impl Launch {
                 None => command.env_remove(name),
             };
         }
-        command
+        match Arch::chosen() {
+            Some(arch) => arch.emulate(command),
+            None => command,
+        }
     }
 }
 

@@ -168,6 +168,38 @@ fn claim_driver_functions(claims: &mut Claims, id_count: u32) {
     }
 }
 
+impl Revisions {
+    fn of(cuda: Cuda) -> Self {
+        let [kernel, copy, memset, peer_copy, device] = match cuda {
+            Cuda::V11_8 => [8, 5, 4, 4, 4],
+            Cuda::V12_0 | Cuda::V12_1 => [9, 5, 4, 4, 4],
+            Cuda::V12_4 => [9, 5, 4, 4, 5],
+            Cuda::V12_9 => [9, 6, 4, 4, 5],
+            Cuda::V13_0 => [10, 6, 4, 4, 5],
+            Cuda::V13_5 => [13, 7, 5, 5, 6],
+        };
+        Self {
+            kernel,
+            copy,
+            memset,
+            peer_copy,
+            device,
+        }
+    }
+}
+
+fn driver_id_count(cuda: Cuda) -> u32 {
+    match cuda {
+        Cuda::V11_8 => 677,
+        Cuda::V12_0 => 701,
+        Cuda::V12_1 => 712,
+        Cuda::V12_4 => 754,
+        Cuda::V12_9 => 784,
+        Cuda::V13_0 => 807,
+        Cuda::V13_5 => 877,
+    }
+}
+
 fn claims(release: u32, id_count: u32, revisions: Revisions) -> Claims {
     let mut claims = Claims::about(&["cupti.h"]);
     claims.equals("CUDA_VERSION", release);
@@ -177,52 +209,23 @@ fn claims(release: u32, id_count: u32, revisions: Revisions) -> Claims {
     claims
 }
 
-const REVISIONS_11_8: Revisions = Revisions {
-    kernel: 8,
-    copy: 5,
-    memset: 4,
-    peer_copy: 4,
-    device: 4,
-};
-const REVISIONS_12_9: Revisions = Revisions {
-    kernel: 9,
-    copy: 6,
-    device: 5,
-    ..REVISIONS_11_8
-};
-const REVISIONS_13_0: Revisions = Revisions {
-    kernel: 10,
-    ..REVISIONS_12_9
-};
-const REVISIONS_13_5: Revisions = Revisions {
-    kernel: 13,
-    copy: 7,
-    memset: 5,
-    peer_copy: 5,
-    device: 6,
-};
-
 #[test]
-fn matches_the_headers_of_11_8() {
-    claims(11080, 677, REVISIONS_11_8).check("11.8", Cuda::V11_8, None);
+fn matches_the_headers_of_every_release_on_each_architecture() {
+    for (cuda, arch) in Cuda::shipped() {
+        let mut claims = claims(
+            cuda.driver_version(),
+            driver_id_count(cuda),
+            Revisions::of(cuda),
+        );
+        claims.equals("CUPTI_API_VERSION", cuda.cupti_version());
+        claims.check(cuda, arch);
+    }
 }
 
 #[test]
-fn matches_the_headers_of_12_9() {
-    claims(12090, 784, REVISIONS_12_9).check("12.9", Cuda::V12_9, None);
-}
-
-#[test]
-fn matches_the_headers_of_13_0() {
-    claims(13000, 807, REVISIONS_13_0).check("13.0", Cuda::V13_0, None);
-}
-
-#[test]
-fn matches_the_headers_of_13_5_which_have_every_function() {
-    const ID_COUNT: u32 = 877;
-    assert!(driver_api::ALL.iter().all(|api| api.id < ID_COUNT));
-    let headers = Some("cuda-13.5/nvidia/cu13/include");
-    claims(13050, ID_COUNT, REVISIONS_13_5).check("13.5", Cuda::V13_0, headers);
+fn the_newest_headers_have_every_driver_function() {
+    let id_count = driver_id_count(Cuda::NEWEST);
+    assert!(driver_api::ALL.iter().all(|api| api.id < id_count));
 }
 
 #[test]

@@ -1,14 +1,15 @@
 //! The numbers in `cupti-sys` and `nvtx-sys`, checked by a C compiler against NVIDIA's headers.
 
 mod cupti;
+mod functions;
 mod nvtx;
 mod pc_sampling;
 
 use std::fmt::{Display, Write};
 use std::fs;
 
-use crate::harness::{Cuda, compile};
-use crate::tools::tool;
+use crate::harness::{Arch, Cuda, compile};
+use crate::tools::output_of;
 
 /// C source that compiles only if every claim holds.
 struct Claims(String);
@@ -39,15 +40,19 @@ impl Claims {
         self.equals(format!("sizeof((({c_type} *)0)->{field})"), size);
     }
 
-    /// Headers in the tools folder `first` take precedence over those of `cuda`.
-    fn check(self, name: &str, cuda: Cuda, first: Option<&str>) {
+    fn check(&self, cuda: Cuda, arch: Arch) {
         let folder = tempfile::tempdir().unwrap();
         let source = folder.path().join("claims.c");
-        fs::write(&source, self.0).unwrap();
-        compile::build(cuda, &format!("claims-{name}"), |compiler| {
-            compiler.args(first.map(|headers| format!("-I{}", tool(headers).display())));
-            compiler.arg(source);
-        });
+        fs::write(&source, &self.0).unwrap();
+        let mut compiler = compile::compiler(cuda, Some(arch));
+        output_of(compiler.arg("-fsyntax-only").arg(source));
+    }
+
+    /// For headers that are the same on both.
+    fn check_on_both_architectures(self) {
+        for arch in Arch::ALL {
+            self.check(Cuda::V13_0, arch);
+        }
     }
 }
 

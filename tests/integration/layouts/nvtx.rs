@@ -10,7 +10,6 @@ use nvtx_sys::payload::{
 };
 
 use super::{Claims, same_constants, same_fields};
-use crate::harness::Cuda;
 
 fn about_nvtx() -> Claims {
     Claims::about(&[
@@ -49,7 +48,7 @@ fn attributes_match_the_headers() {
         "sizeof(nvtxResourceAttributes_t)",
         size_of::<ResourceAttributes>(),
     );
-    claims.check("nvtx-attributes", Cuda::V13_0, None);
+    claims.check_on_both_architectures();
 }
 
 #[test]
@@ -98,7 +97,7 @@ fn injection_tables_match_the_headers() {
         nvtx_version = "nvtxVer", struct_size = "structSize", module_id = "moduleId",
         compat_id = "compatId", segment_count = "segmentsCount", segments = "segments",
     });
-    claims.check("nvtx-injection", Cuda::V13_0, None);
+    claims.check_on_both_architectures();
 }
 
 #[test]
@@ -154,5 +153,5 @@ fn payload_types_match_the_headers() {
     claims.equals("sizeof(nvtxPayloadData_t)", size_of::<PayloadData>());
     claims.equals("sizeof(nvtxPayloadSchemaEntry_t)", size_of::<SchemaEntry>());
     claims.equals("sizeof(nvtxPayloadEnum_t)", size_of::<EnumEntry>());
-    claims.check("nvtx-payload", Cuda::V13_0, None);
+    claims.check_on_both_architectures();
 }

@@ -1,4 +1,5 @@
 use cupti_sys::callback::{ModuleData, resource};
+use cupti_sys::pc_sampling::FIRST_VERSION;
 use cupti_sys::pc_sampling::layout::{
     self, Attribute, AvailabilityParams, ConfigurationParams, ContextParams, Data, DataParams,
     InitializeParams, PcData, ReasonCountParams, ReasonParams, Stall, attribute,
@@ -88,12 +89,10 @@ fn claims() -> Claims {
 }
 
 #[test]
-fn matches_the_headers_from_12_9_to_13_5() {
-    claims().check("pc-12.9", Cuda::V12_9, None);
-    claims().check("pc-13.0", Cuda::V13_0, None);
-    claims().check(
-        "pc-13.5",
-        Cuda::V13_0,
-        Some("cuda-13.5/nvidia/cu13/include"),
-    );
+fn matches_the_headers_of_every_release_that_is_sampled() {
+    for (cuda, arch) in Cuda::shipped() {
+        if cuda.cupti_version() >= FIRST_VERSION {
+            claims().check(cuda, arch);
+        }
+    }
 }

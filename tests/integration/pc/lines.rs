@@ -12,7 +12,7 @@ use warplight_proto::v1::{CubinPiece, PcSamples, PcSampling};
 
 use super::{CUBIN, assemble, items, places};
 use crate::harness::synthetic::{Writer, json, report};
-use crate::harness::{Cuda, compile};
+use crate::harness::{Arch, Cuda, compile};
 use crate::tools::in_repository;
 
 const FUNCTIONS: [&str; 2] = ["_Z6gatherPj", "_Z8evaluatePd"];
@@ -51,7 +51,7 @@ fn reported(image: &[u8], pieces: Vec<CubinPiece>) -> Value {
 
 /// The samples that each line should have.
 fn by_nvidia(image: &[u8]) -> BTreeMap<String, u64> {
-    let cupti = Cuda::V12_9.real_cupti();
+    let cupti = Cuda::V12_9.real_cupti(Arch::X86_64);
     let oracle = compile::build(Cuda::V12_9, "sass_lines", |compiler| {
         compiler
             .arg(in_repository("tests/programs/sass_lines.c"))

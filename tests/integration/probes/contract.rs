@@ -1,38 +1,13 @@
 //! What parca-agent relies on, in the library as it is released.
+//!
+//! Inlining can double a probe, and the linker's layout can hide a semaphore, in that build alone.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::LazyLock;
 
 use super::tracer::{PrivateAgent, sorted};
-use crate::harness::{Launch, counts};
-use crate::tools::in_repository;
-
-/// Inlining can double a probe, and the linker's layout can hide a semaphore, in this profile alone.
-pub static RELEASED: LazyLock<PathBuf> = LazyLock::new(|| {
-    let target = Path::new(env!("CARGO_TARGET_TMPDIR")).join("released");
-    let mut cargo = Command::new(env!("CARGO"));
-    cargo.args([
-        "build",
-        "--package",
-        "warplight-agent",
-        "--profile",
-        "agent",
-        "--target-dir",
-    ]);
-    let output = cargo
-        .arg(&target)
-        .current_dir(in_repository(""))
-        .output()
-        .unwrap();
-    assert!(
-        output.status.success(),
-        "{}",
-        String::from_utf8_lossy(&output.stderr)
-    );
-    target.join("agent/libwarplight.so")
-});
+use crate::harness::{Arch, Launch, counts};
+use crate::tools::output_of;
 
 /// Reads as the consumer does: the pointers 16 at a time, and up to byte 160 of each record.
 const EVERY_ARGUMENT: &str = r#"
@@ -64,13 +39,12 @@ usdt:$1:warplight:operation {
 }"#;
 
 /// The released library's probes, as `readelf` shows them.
-fn notes() -> Vec<String> {
-    let output = Command::new("readelf")
-        .arg("--notes")
-        .arg(&*RELEASED)
-        .output()
-        .unwrap();
-    let text = String::from_utf8(output.stdout).unwrap();
+fn notes(arch: Arch) -> Vec<String> {
+    let text = output_of(
+        Command::new("readelf")
+            .arg("--notes")
+            .arg(arch.released_agent()),
+    );
     text.split("NT_STAPSDT").skip(1).map(String::from).collect()
 }
 
@@ -86,7 +60,7 @@ fn field<'a>(note: &'a str, name: &str) -> &'a str {
 
 /// bpftrace 0.17 knows only six arguments, so the last two are read from where the note says.
 fn with_late_arguments(program: &str) -> String {
-    let note = notes()
+    let note = notes(Arch::X86_64)
         .into_iter()
         .find(|it| field(it, "Name:") == "kernel_executed")
         .unwrap();
@@ -106,8 +80,12 @@ fn with_late_arguments(program: &str) -> String {
 
 #[test]
 fn each_probe_has_one_note_and_a_semaphore_of_its_own() {
+    Arch::ALL.into_iter().for_each(check_notes);
+}
+
+fn check_notes(arch: Arch) {
     let (mut probes, mut semaphores) = (Vec::new(), BTreeSet::new());
-    for note in notes() {
+    for note in notes(arch) {
         let field = |name| field(&note, name);
         let arguments: Vec<_> = field("Arguments:").split_whitespace().collect();
         // The consumer reads 0 for every argument if one has a form that it does not know.
@@ -143,7 +121,7 @@ fn each_probe_has_one_note_and_a_semaphore_of_its_own() {
 
 #[test]
 fn every_argument_matches_the_recording() {
-    let agent = PrivateAgent::copy_of(&RELEASED);
+    let agent = PrivateAgent::copy_of(Arch::X86_64.released_agent());
     let tracer = agent.trace(&with_late_arguments(EVERY_ARGUMENT));
     let launch = agent.load_into(Launch::program("probed"));
     let outcome = launch.env("PARCAGPU_RATE_LIMIT", "1e9").run_cleanly();

@@ -5,8 +5,8 @@ use std::fs;
 
 use warplight_proto::cubin::crc_of;
 
-use super::contract::RELEASED;
 use super::tracer::PrivateAgent;
+use crate::harness::Arch;
 use crate::pc::{CUBIN, sampled};
 
 /// Reads the ends of what the consumer reads: 4,096 bytes of names, 16 pointers, and 64 stalls.
@@ -44,7 +44,7 @@ usdt:$1:parcagpu:pc_sample_batch {
 
 #[test]
 fn a_late_tracer_gets_the_configuration_the_reasons_the_cubin_and_the_samples() {
-    let agent = PrivateAgent::copy_of(&RELEASED);
+    let agent = PrivateAgent::copy_of(Arch::X86_64.released_agent());
     let launch = agent
         .load_into(sampled("serves"))
         .without("WARPLIGHT_OUTPUT");

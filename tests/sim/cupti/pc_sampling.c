@@ -134,7 +134,7 @@ static void describe(const sampler *it, const pending *from, CUpti_PCSamplingPCD
   to->pcOffset = from->offset;
   to->functionName = (char *)from->function;
   to->functionIndex = (uint32_t)(uintptr_t)from->function;
-#if CUPTI_API_VERSION >= VERSION_12_9
+#if CUDA_VERSION >= 12040
   to->correlationId = from->correlation_id;
 #endif
 }
@@ -231,7 +231,7 @@ CUptiResult cuptiPCSamplingSetConfigurationAttribute(CUpti_PCSamplingConfigurati
         break;
       case ATTRIBUTE(SAMPLING_DATA_BUFFER): it->overflow = value.samplingDataBufferData.samplingDataBuffer; break;
       case ATTRIBUTE(HARDWARE_BUFFER_SIZE): break;
-#if CUPTI_API_VERSION >= VERSION_12_9
+#if CUDA_VERSION >= 12040
       case ATTRIBUTE(WORKER_THREAD_PERIODIC_SLEEP_SPAN):
         it->sleep_ms = value.workerThreadPeriodicSleepSpanData.workerThreadPeriodicSleepSpan;
         break;

@@ -17,22 +17,34 @@
 #define VERSION_13_0 130000
 #define VERSION_13_0_UPDATE_1 130001
 
-#if CUPTI_API_VERSION >= VERSION_13_0
+// 12.0 and 12.1 have the API version of 11.8, so records go by the runtime's.
+#if CUDA_VERSION >= 13050
+typedef CUpti_ActivityKernel13 kernel_record;
+typedef CUpti_ActivityMemcpy7 copy_record;
+typedef CUpti_ActivityDevice6 device_record;
+typedef CUpti_ActivityMemset5 memset_record;
+typedef CUpti_ActivityMemcpyPtoP5 peer_copy_record;
+#else
+#if CUDA_VERSION >= 13000
 typedef CUpti_ActivityKernel10 kernel_record;
-#elif CUPTI_API_VERSION >= VERSION_12_9
+#elif CUDA_VERSION >= 12000
 typedef CUpti_ActivityKernel9 kernel_record;
 #else
 typedef CUpti_ActivityKernel8 kernel_record;
 #endif
-#if CUPTI_API_VERSION >= VERSION_12_9
+#if CUDA_VERSION >= 12090
 typedef CUpti_ActivityMemcpy6 copy_record;
-typedef CUpti_ActivityDevice5 device_record;
 #else
 typedef CUpti_ActivityMemcpy5 copy_record;
+#endif
+#if CUDA_VERSION >= 12040
+typedef CUpti_ActivityDevice5 device_record;
+#else
 typedef CUpti_ActivityDevice4 device_record;
 #endif
 typedef CUpti_ActivityMemset4 memset_record;
 typedef CUpti_ActivityMemcpyPtoP4 peer_copy_record;
+#endif
 
 typedef union {
   CUpti_Activity any;

@@ -1,0 +1,3 @@
+# shellcheck shell=bash
+# The shells that load our completions, besides bash.
+apt_install zsh fish
