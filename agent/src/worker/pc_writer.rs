@@ -21,7 +21,7 @@ const PIECES_IN_TURN: usize = 8;
 /// A collector may have lost its copies with a connection or with its older files.
 const COLLECTOR_RESEND_PERIOD: Duration = Duration::from_secs(3600);
 /// The longest that an exit waits for destinations to take cubins.
-const MAX_FINISH_WAIT: Duration = Duration::from_secs(1);
+const MAX_FINISH_WAIT: Duration = Duration::from_secs(2);
 
 pub struct PcWriter {
     settings: &'static Settings,
@@ -138,8 +138,8 @@ impl PcWriter {
             && frames.outputs().have_room_to_spare()
             && let Some((cubin, written)) = self.waiting.front_mut()
         {
-            let rest = cubin.image.iter().skip(*written);
-            let data: Vec<u8> = rest.take(PIECE_BYTES).copied().collect();
+            let piece = cubin.image.chunks(PIECE_BYTES).nth(*written / PIECE_BYTES);
+            let data = piece.unwrap_or_default().to_vec();
             let (crc, offset) = (cubin.crc, *written as u64);
             *written += data.len();
             budget = budget.saturating_sub(data.len());

@@ -169,3 +169,16 @@ fn the_python_example_agrees_with_the_report() {
         columns(&json(&outcome.recording(), &[]), &fields)
     );
 }
+
+#[test]
+fn pc_samples_and_their_cubin_reach_the_collectors_recording() {
+    let mut collector = Collector::start(&[]);
+    let launch = crate::pc::sampled("large").without("WARPLIGHT_OUTPUT");
+    let _outcome = launch
+        .env("WARPLIGHT_COLLECTOR", collector.socket())
+        .run_cleanly();
+    assert_eq!(collector.stop(), Some(0));
+    let samples = &json(&collector.recording(), &[])["pc_sampling"];
+    assert_eq!(samples["samples"], 2000);
+    assert_eq!(samples["kernels"][0]["places"][0]["place"], "kernels.cu:12");
+}

@@ -86,7 +86,9 @@ fn rows_shown(mode: &str, rate: &str) -> (Vec<[u64; 2]>, Vec<String>) {
     let launch = agent
         .load_into(sampled("steps"))
         .env("WARPLIGHT_PC_SAMPLING", mode);
-    let launch = launch.env("PARCAGPU_SAMPLING_FACTOR", "16");
+    let launch = launch
+        .env("PARCAGPU_SAMPLING_FACTOR", "16")
+        .env("PARCAGPU_RATE_LIMIT", "1");
     launch.env("PARCAGPU_PC_SAMPLING_RATE", rate).run_cleanly();
     let printed = tracer.detach();
     let numbers =
@@ -107,7 +109,7 @@ fn a_low_rate_shows_fewer_rows_with_the_same_total() {
 fn a_serial_sample_has_an_id_only_if_its_launch_was_shown() {
     let (rows, launches) = rows_shown("serial", "1e6");
     let ids: BTreeSet<_> = rows.iter().map(|[id, _]| id.to_string()).collect();
-    // The default limits let only some launches through.
+    // The rate limit lets only some launches through.
     assert!((1..30).contains(&launches.len()), "{launches:?}");
     assert_eq!(ids, launches.into_iter().chain(["0".into()]).collect());
 }
