@@ -88,7 +88,7 @@ fn rows_shown(mode: &str, rate: &str) -> (Vec<[u64; 2]>, Vec<String>) {
         .env("WARPLIGHT_PC_SAMPLING", mode);
     let launch = launch
         .env("PARCAGPU_SAMPLING_FACTOR", "16")
-        .env("PARCAGPU_RATE_LIMIT", "1");
+        .env("PARCAGPU_RATE_LIMIT", "20");
     launch.env("PARCAGPU_PC_SAMPLING_RATE", rate).run_cleanly();
     let printed = tracer.detach();
     let numbers =
@@ -109,7 +109,7 @@ fn a_low_rate_shows_fewer_rows_with_the_same_total() {
 fn a_serial_sample_has_an_id_only_if_its_launch_was_shown() {
     let (rows, launches) = rows_shown("serial", "1e6");
     let ids: BTreeSet<_> = rows.iter().map(|[id, _]| id.to_string()).collect();
-    // The rate limit lets only some launches through.
+    // The rate limit lets two launches through at first, of which one is only captured.
     assert!((1..30).contains(&launches.len()), "{launches:?}");
     assert_eq!(ids, launches.into_iter().chain(["0".into()]).collect());
 }
