@@ -3,6 +3,7 @@
 use std::env;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::process::Command;
 
@@ -71,12 +72,12 @@ pub fn apply(command: &mut Command, agent: &Path, output: &Path, with: &Settings
 /// Lets the agent find a CUPTI that was installed with our wheel, whose environment may not be active.
 pub fn name_own_prefix(command: &mut Command) {
     let program = env::current_exe().unwrap_or_default();
-    command.envs(
-        program
-            .ancestors()
-            .nth(2)
-            .map(|it| ("WARPLIGHT_PREFIX", it)),
-    );
+    let prefix = program.parent().filter(|it| it.ends_with("bin"));
+    // Code is loaded from there, so it must not be a place such as /tmp.
+    let is_closed = |it: &&Path| it.metadata().is_ok_and(|it| it.mode() & 0o002 == 0);
+    if let Some(prefix) = prefix.and_then(Path::parent).filter(is_closed) {
+        command.env("WARPLIGHT_PREFIX", prefix);
+    }
 }
 
 /// A sentence for each injection variable that another profiler holds.

@@ -20,8 +20,12 @@ const SITE_FOLDERS: [&str; 2] = ["site-packages", "dist-packages"];
 const WHEEL_FOLDERS: [&str; 2] = ["nvidia/cu13/lib", "nvidia/cuda_cupti/lib"];
 const APART: &str = "extras/CUPTI/lib64";
 const TOOLKIT_FOLDERS: [&str; 3] = ["lib64", APART, "lib"];
-/// How far a toolkit's root is above its runtime: in `lib64`, or in `targets/x86_64-linux/lib`.
-const RUNTIME_DEPTHS: [usize; 2] = [2, 4];
+/// Where a toolkit keeps its runtime.
+const RUNTIME_FOLDERS: [&str; 3] = [
+    "lib64",
+    "targets/x86_64-linux/lib",
+    "targets/sbsa-linux/lib",
+];
 /// The command names the prefix that it is installed in, where its wheel's extras put a CUPTI.
 const OWN_PREFIX: &str = "WARPLIGHT_PREFIX";
 const SYSTEM_FOLDERS: [&str; 4] = [
@@ -146,10 +150,16 @@ fn site_packages_of(prefix_variables: &[&str]) -> Vec<PathBuf> {
 
 /// The runtime's own folder, then the place of CUPTI in a toolkit that keeps it apart.
 fn near_runtime(runtime: &Path) -> Vec<PathBuf> {
-    let roots = RUNTIME_DEPTHS.map(|depth| runtime.ancestors().nth(depth));
-    let apart = roots.into_iter().flatten().map(|it| it.join(APART));
-    let beside = runtime.parent().map(PathBuf::from);
-    beside.into_iter().chain(apart).collect()
+    let Some(beside) = runtime.parent() else {
+        return Vec::new();
+    };
+    let root = RUNTIME_FOLDERS
+        .map(Path::new)
+        .into_iter()
+        .find(|folder| beside.ends_with(folder))
+        .and_then(|folder| beside.ancestors().nth(folder.iter().count()));
+    let apart = root.map(|root| root.join(APART));
+    [beside.into()].into_iter().chain(apart).collect()
 }
 
 fn toolkits() -> Vec<PathBuf> {
