@@ -23,7 +23,7 @@ FROM scratch AS export
 COPY --from=build /dist/*.tar.gz /dist/*.whl /
 
 # The command, for the collector.
-FROM gcr.io/distroless/cc-debian12:nonroot AS command
+FROM gcr.io/distroless/base-nossl-debian12:nonroot AS command
 COPY --from=build /tree/bin/warplight /usr/bin/
 COPY LICENSE /usr/share/warplight/
 ENTRYPOINT ["/usr/bin/warplight"]

@@ -22,6 +22,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     if env::var("CARGO_CFG_TARGET_OS")? != "linux" || env::var("CARGO_CFG_TARGET_ENV")? != "gnu" {
         return Err("Warplight, like CUDA's profiling libraries, needs Linux with glibc".into());
     }
+    // Like the agent, the command needs no libgcc_s.
+    println!("cargo::rustc-link-lib=static:-bundle=gcc_eh");
     let agent = match env::var(PREBUILT) {
         Ok(path) => {
             println!("cargo::rerun-if-changed={path}");

@@ -44,14 +44,16 @@ impl Arch {
         })
     }
 
-    /// glibc 2.17, then the compiler's own libraries.
-    pub fn library_folders(self) -> [PathBuf; 2] {
-        let root = tool(&format!("release/{}-conda-linux-gnu", self.name()));
-        [root.join("sysroot/lib64"), root.join("lib")]
+    /// The folder of glibc 2.17.
+    pub fn libraries(self) -> PathBuf {
+        tool(&format!(
+            "release/{}-conda-linux-gnu/sysroot/lib64",
+            self.name()
+        ))
     }
 
     pub fn loader(self) -> PathBuf {
-        self.library_folders()[0].join("ld-2.17.so")
+        self.libraries().join("ld-2.17.so")
     }
 
     /// A C compiler whose programs use glibc 2.17 wherever they are run.
@@ -64,8 +66,7 @@ impl Arch {
             .arg(in_repository("tests/sim/old_glibc.h"));
         // The older kind of run-time path holds for every library of the program.
         compiler.arg("-Wl,--disable-new-dtags");
-        let folders = self.library_folders();
-        compiler.args(folders.map(|folder| format!("-Wl,-rpath,{}", folder.display())));
+        compiler.arg(format!("-Wl,-rpath,{}", self.libraries().display()));
         compiler
     }
 

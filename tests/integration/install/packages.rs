@@ -1,6 +1,7 @@
 //! Each package, installed outside the checkout, records a program.
 
-use std::os::unix::fs::symlink;
+use std::fs::Permissions;
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
@@ -181,6 +182,13 @@ fn pip_installs_the_wheel_whose_command_finds_the_cupti_of_its_extras() {
         .without("WARPLIGHT_CUPTI")
         .run()
         .assert_exact();
+
+    fs::set_permissions(venv.path(), Permissions::from_mode(0o1777)).unwrap();
+    let open_to_all = record_with(&command).without("WARPLIGHT_CUPTI").run();
+    assert!(
+        open_to_all.stderr.contains("CUPTI was not found"),
+        "{open_to_all:?}"
+    );
 }
 
 #[test]
@@ -205,9 +213,8 @@ fn the_released_tarball_works() {
 
     let mut launch = Launch::executable(root.join("bin/warplight"));
     if Arch::chosen().is_some() {
-        let libraries = env::join_paths(arch.library_folders()).unwrap();
         launch = Launch::executable(arch.loader()).arg("--library-path");
-        launch = launch.arg(libraries).arg(root.join("bin/warplight"));
+        launch = launch.arg(arch.libraries()).arg(root.join("bin/warplight"));
     }
     launch = ["record", "-o", "recording", "--"]
         .iter()
