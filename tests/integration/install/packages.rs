@@ -194,7 +194,7 @@ fn pip_installs_the_wheel_whose_command_finds_the_cupti_of_its_extras() {
 #[test]
 #[ignore = "needs the files of scripts/release in dist/"]
 fn the_released_wheel_works() {
-    let venv = install_with_pip(&in_repository("dist"), "manylinux2014_x86_64.whl");
+    let venv = install_with_pip(&in_repository("dist"), "_x86_64.whl");
     assert_works(&venv.path().join("bin/warplight"));
 }
 
