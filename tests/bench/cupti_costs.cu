@@ -8,11 +8,12 @@
 #include <functional>
 #include <malloc.h>
 #include <mutex>
+#include <utility>
 
 static void *library;
 #define CUPTI(function, ...) CHECK(((decltype(&function))dlsym(library, #function))(__VA_ARGS__))
 
-constexpr int ROUNDS = 30;
+constexpr int ROUNDS = 30, STEPS = 6, LAUNCHES = 200, NODES = 300;
 constexpr size_t LARGEST_BUFFER = 1 << 20;
 static const CUpti_ActivityKind KINDS[] = {CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, CUPTI_ACTIVITY_KIND_MEMCPY,
                                            CUPTI_ACTIVITY_KIND_MEMSET};
@@ -21,7 +22,7 @@ static cudaStream_t stream;
 static cudaGraphExec_t graph;
 static std::mutex pool_lock;
 static std::vector<uint8_t *> pool;
-static size_t buffer_bytes;
+static size_t buffer_bytes, delivered_bytes;
 
 __global__ void nothing() {}
 
@@ -31,7 +32,7 @@ static void launch(int kernels) {
 
 static void step(bool replays) {
   if (replays) CHECK(cudaGraphLaunch(graph, stream));
-  else launch(200);
+  else launch(LAUNCHES);
   CHECK(cudaStreamSynchronize(stream));
 }
 
@@ -52,6 +53,7 @@ static void recycle(uint8_t *buffer, size_t used) {
   memset(buffer, 0, used);
   std::lock_guard held(pool_lock);
   pool.push_back(buffer);
+  delivered_bytes += used;
 }
 
 static void subscribe() {
@@ -82,10 +84,14 @@ static void trace(Settings settings) {
 }
 
 #if CUPTI_API_VERSION >= 130300
-// Through the second family of calls. With `is_small`, only the fields without which a record is useless.
+// Through the second family of calls. With `is_small`, only the fields that the agent reads.
 static void trace_kernels(uint8_t is_small) {
-  static int fields[] = {KERNEL_FIELD_KIND, KERNEL_FIELD_START, KERNEL_FIELD_END, KERNEL_FIELD_CORRELATION_ID,
-                         KERNEL_FIELD_NAME, KERNEL_FIELD_GRAPH_NODE_ID};
+  static int fields[] = {KERNEL_FIELD_KIND, KERNEL_FIELD_REGISTERS_PER_THREAD, KERNEL_FIELD_START, KERNEL_FIELD_END,
+                         KERNEL_FIELD_DEVICE_ID, KERNEL_FIELD_CONTEXT_ID, KERNEL_FIELD_STREAM_ID,
+                         KERNEL_FIELD_GRID_X, KERNEL_FIELD_GRID_Y, KERNEL_FIELD_GRID_Z,
+                         KERNEL_FIELD_BLOCK_X, KERNEL_FIELD_BLOCK_Y, KERNEL_FIELD_BLOCK_Z,
+                         KERNEL_FIELD_STATIC_SHARED_MEMORY, KERNEL_FIELD_DYNAMIC_SHARED_MEMORY,
+                         KERNEL_FIELD_CORRELATION_ID, KERNEL_FIELD_NAME, KERNEL_FIELD_GRAPH_NODE_ID, KERNEL_FIELD_GRAPH_ID};
   CUpti_ActivityConfig config = {sizeof config, {sizeof config.fieldSelection, std::size(fields), fields}};
   size_t one = 1;
   watch();
@@ -103,6 +109,8 @@ struct State {
   std::function<void()> enter;
   // For the launch loop and the graph loop.
   std::vector<double> ms[2];
+  // Shows that a cheap setting still traces.
+  size_t bytes_a_kernel;
 };
 
 static double median(std::vector<double> values) {
@@ -124,7 +132,7 @@ static void time_loops(std::vector<double> (&ms)[2]) {
   for (bool replays : {false, true}) {
     step(replays);
     ms[replays].push_back(milliseconds([&] {
-      for (int i = 0; i < 6; i++) step(replays);
+      for (int i = 0; i < STEPS; i++) step(replays);
     }));
   }
 }
@@ -137,9 +145,11 @@ static void compare(std::vector<State> states) {
       state.enter();
       time_loops(state.ms);
       detach();
+      state.bytes_a_kernel = std::exchange(delivered_bytes, 0) / ((STEPS + 1) * (LAUNCHES + NODES));
       for (int loop : {0, 1}) state.ms[loop].back() /= bare[loop].back();
     }
-  for (State &state : states) printf("| %s | %.2f | %.2f |\n", state.name, median(state.ms[0]), median(state.ms[1]));
+  for (State &state : states)
+    printf("| %s | %.2f | %.2f | %zu |\n", state.name, median(state.ms[0]), median(state.ms[1]), state.bytes_a_kernel);
 }
 
 static void cycle() {
@@ -160,8 +170,8 @@ int main(int argc, char **argv) {
   setvbuf(stdout, nullptr, _IOLBF, 0);
   for (int i = 0; i < 128; i++) pool.push_back((uint8_t *)memset(aligned_alloc(4096, LARGEST_BUFFER), 0, LARGEST_BUFFER));
   stream = new_stream();
-  graph = instantiate(capture(stream, [] { launch(300); }));
-  puts("| Time, over bare | Launch loop | Graph loop |\n|---|---|---|");
+  graph = instantiate(capture(stream, [] { launch(NODES); }));
+  puts("| Time, over bare | Launch loop | Graph loop | Bytes a kernel |\n|---|---|---|---|");
   compare({
       {"Subscribed", subscribe},
       {"With launch callbacks", watch},
@@ -173,6 +183,7 @@ int main(int argc, char **argv) {
   });
   cycle();
 #if CUPTI_API_VERSION >= 130300
+  // Last, since the choice of records may outlive a detach.
   compare({{"Whole records", [] { trace_kernels(0); }}, {"Small records", [] { trace_kernels(1); }}});
 #endif
 }
