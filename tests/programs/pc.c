@@ -2,6 +2,8 @@
 #include "cubin.h"
 #include "process.h"
 
+#include <sys/stat.h>
+
 // 2,000 samples at a period of 2^16.
 #define UNIT_NS 1024000
 
@@ -58,6 +60,16 @@ static void resets(void) {
 
 static void devices(void) { run_once(0, code()), run_once(2, code()), run_once(2, code()); }
 
+static void secretive(void) { umask(077), run_once(0, code()); }
+
+// A context's buffers for samples take more than half a MiB.
+static void churns(void) {
+  sim_kernel("first", 1);
+  long before = resident_kib();
+  REPEAT(100) sim_synchronize(), sim_reset_device(0), sim_kernel("again", 1);
+  CHECK(resident_kib() < before + (20 << 10));
+}
+
 // Larger than a frame, and than a writer's queue.
 static void large(void) {
   cubin small = code(), padded = {calloc(20 << 20, 1), 20 << 20};
@@ -109,4 +121,5 @@ static void rotates(void) {
 }
 
 SCENARIOS({"steps", steps}, {"unloads", unloads}, {"resets", resets}, {"devices", devices}, {"large", large},
-          {"forks", forks}, {"exits", exits}, {"serves", serves}, {"rotates", rotates})
+          {"forks", forks}, {"exits", exits}, {"serves", serves}, {"rotates", rotates},
+          {"secretive", secretive}, {"churns", churns})

@@ -74,6 +74,11 @@ impl Outputs {
         self.0.iter().all(Writer::has_room_to_spare)
     }
 
+    /// The same for the file, or for the collector if there is no file.
+    pub fn first_has_room_to_spare(&self) -> bool {
+        self.0.first().is_none_or(Writer::has_room_to_spare)
+    }
+
     /// Whether a destination cannot go on without fresh tables.
     pub fn want_new_segment(&self) -> bool {
         self.0.iter().any(Writer::wants_new_segment)

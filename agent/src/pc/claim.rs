@@ -3,10 +3,10 @@
 //! CUPTI takes the counters at a context's first launch. Processes that start together would all
 //! find them free before that, and each loser's CUPTI would shut down, tracing and all.
 
-use std::fs::{File, OpenOptions};
+use std::fs::{File, OpenOptions, Permissions};
 use std::io::{self, ErrorKind};
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::ptr;
 
 use super::refusal::Refusal;
@@ -65,7 +65,10 @@ fn open(uuid: [u8; 16]) -> io::Result<File> {
     let path = std::env::temp_dir().join(name);
     let mut options = OpenOptions::new();
     // Whoever comes second fails here, and needs only the file.
-    let _ = options.clone().write(true).create_new(true).open(&path);
+    if let Ok(made) = options.clone().write(true).create_new(true).open(&path) {
+        // It outlives us, and our umask must not keep other users from ever locking it.
+        let _ = made.set_permissions(Permissions::from_mode(0o444));
+    }
     options.read(true);
     options.custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK);
     options.open(path)

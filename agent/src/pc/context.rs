@@ -4,7 +4,7 @@ use std::mem::ManuallyDrop;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use cupti_sys::pc_sampling::{Buffer, Configuration, Context, PcSampling};
+use cupti_sys::pc_sampling::{Buffer, Configuration, Context};
 use parking_lot::Mutex;
 
 use super::claim::Claim;
@@ -48,8 +48,47 @@ impl SampledContext {
         // Enabling succeeds even if the counters are not to be had. The first launch then ends CUPTI.
         api.check_counters(handle)?;
         api.enable(handle)?;
-        let configured = configure(api, sampler.settings, handle, device, hardware, claim);
-        configured.inspect_err(|_| drop(api.disable(handle)))
+        let reasons = api.reasons(handle);
+        let mut reasons = reasons.inspect_err(|_| drop(api.disable(handle)))?;
+        let room = reasons.len();
+        reasons.retain(|reason| gpu::short_name(&reason.name).is_some());
+        let overflow = ManuallyDrop::new(Buffer::new(BUFFER_PCS, room));
+        let wanted = Configuration {
+            reasons: &Vec::from_iter(reasons.iter().map(|reason| reason.index)),
+            serial: sampler.settings.serial,
+            period_exponent: sampler.settings.period_exponent,
+            hardware_buffer_bytes: hardware_buffer_bytes(sampler.settings, &hardware),
+            decode_period_ms: DECODE_PERIOD_MS,
+        };
+        // SAFETY: the buffer has room for every reason, and is read or freed only after a disable.
+        let configured = unsafe { api.configure(handle, &wanted, &overflow) };
+        let period_exponent = match configured.and_then(|()| api.period_exponent(handle)) {
+            Ok(exponent) => exponent,
+            Err(error) => {
+                if api.disable(handle).is_ok() {
+                    drop(ManuallyDrop::into_inner(overflow));
+                }
+                return Err(error.into());
+            }
+        };
+        log::info(&format!(
+            "PC sampling is on for GPU {device}, every 2^{period_exponent} cycles"
+        ));
+        Ok(Self {
+            handle,
+            gpu: Arc::new(Gpu {
+                device,
+                hardware,
+                period_exponent,
+                reasons,
+            }),
+            state: Mutex::new(Some(State {
+                incoming: Buffer::new(BUFFER_PCS, room),
+                overflow,
+                has_failed: false,
+                _claim: claim,
+            })),
+        })
     }
 
     pub fn read(&self, sampler: &PcSampler) {
@@ -108,52 +147,6 @@ impl SampledContext {
             sampler.for_probes.lock().add(&self.gpu, buffer, shown);
         }
     }
-}
-
-fn configure(
-    api: &PcSampling,
-    settings: &Settings,
-    handle: Context,
-    device: u32,
-    hardware: Hardware,
-    claim: Option<Claim>,
-) -> Result<SampledContext, Refusal> {
-    let mut reasons = api.reasons(handle)?;
-    let new_buffer = {
-        let room = reasons.len();
-        move || Buffer::new(BUFFER_PCS, room)
-    };
-    reasons.retain(|reason| gpu::short_name(&reason.name).is_some());
-    let indices: Vec<u32> = reasons.iter().map(|reason| reason.index).collect();
-    let wanted = Configuration {
-        reasons: &indices,
-        serial: settings.serial,
-        period_exponent: settings.period_exponent,
-        hardware_buffer_bytes: hardware_buffer_bytes(settings, &hardware),
-        decode_period_ms: DECODE_PERIOD_MS,
-    };
-    let overflow = ManuallyDrop::new(new_buffer());
-    // SAFETY: the buffer has room for every reason, and only `close` reads or frees it.
-    unsafe { api.configure(handle, &wanted, &overflow) }?;
-    let period_exponent = api.period_exponent(handle)?;
-    log::info(&format!(
-        "PC sampling is on for GPU {device}, every 2^{period_exponent} cycles"
-    ));
-    Ok(SampledContext {
-        handle,
-        gpu: Arc::new(Gpu {
-            device,
-            hardware,
-            period_exponent,
-            reasons,
-        }),
-        state: Mutex::new(Some(State {
-            incoming: new_buffer(),
-            overflow,
-            has_failed: false,
-            _claim: claim,
-        })),
-    })
 }
 
 /// CUPTI's own choice pins 512 MiB of host memory, which only short periods need. parcagpu found

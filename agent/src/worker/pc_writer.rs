@@ -9,6 +9,7 @@ use warplight_proto::v1::{CubinPiece, PcSamples};
 
 use super::frame_builder::FrameBuilder;
 use super::segment::Segment;
+use crate::output::Outputs;
 use crate::pc::{self, Cubin, Function, PcSampler, Tally};
 use crate::settings::{Mode, Settings};
 use crate::tables::contexts::ContextId;
@@ -20,6 +21,8 @@ const PIECE_BYTES: usize = 512 << 10;
 const PIECES_IN_TURN: usize = 8;
 /// A collector may have lost its copies with a connection or with its older files.
 const COLLECTOR_RESEND_PERIOD: Duration = Duration::from_secs(3600);
+/// A collector that has had no room for this long no longer keeps cubins from the file.
+const MAX_COLLECTOR_WAIT: Duration = Duration::from_millis(500);
 /// The longest that an exit waits for destinations to take cubins.
 const MAX_FINISH_WAIT: Duration = Duration::from_secs(2);
 
@@ -28,6 +31,8 @@ pub struct PcWriter {
     round: Round,
     /// Each with how much of it is written.
     waiting: VecDeque<(Arc<Cubin>, usize)>,
+    /// Since when some destination has had no room for them.
+    full_since: Option<Instant>,
     has_complained: bool,
 }
 
@@ -56,6 +61,7 @@ impl PcWriter {
             settings,
             round: Round::starting_at(0),
             waiting: VecDeque::new(),
+            full_since: None,
             has_complained: false,
         }
     }
@@ -132,10 +138,19 @@ impl PcWriter {
         }
     }
 
+    fn may_send(&mut self, outputs: &Outputs) -> bool {
+        if outputs.have_room_to_spare() {
+            self.full_since = None;
+            return true;
+        }
+        let since = self.full_since.get_or_insert_with(Instant::now);
+        since.elapsed() > MAX_COLLECTOR_WAIT && outputs.first_has_room_to_spare()
+    }
+
     fn write_cubins(&mut self, frames: &mut FrameBuilder) {
         let mut budget = PIECES_IN_TURN * PIECE_BYTES;
         while budget > 0
-            && frames.outputs().have_room_to_spare()
+            && self.may_send(frames.outputs())
             && let Some((cubin, written)) = self.waiting.front_mut()
         {
             let piece = cubin.image.chunks(PIECE_BYTES).nth(*written / PIECE_BYTES);

@@ -1,8 +1,13 @@
 //! When samples cannot be had, tracing goes on, and one line gives the cause and the remedy.
 
+use std::fs;
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::net::UnixListener;
+use std::process::Command;
+
 use tempfile::tempdir;
 
-use super::{sampled, samples};
+use super::{places, sampled, samples};
 use crate::harness::{Cuda, Launch, Outcome};
 
 #[track_caller]
@@ -80,6 +85,46 @@ fn the_first_process_on_a_gpu_samples_it_until_it_ends() {
 fn without_a_place_for_the_lock_sampling_goes_ahead() {
     let outcome = sampled("devices").env("TMPDIR", "absent").run_cleanly();
     assert_eq!(samples(&outcome, &[])["samples"], 6000);
+}
+
+#[test]
+fn any_user_may_lock_the_file_and_a_link_or_a_pipe_in_its_place_does_no_harm() {
+    let locks = tempdir().unwrap();
+    let run = || {
+        let launch = sampled("secretive").env("TMPDIR", locks.path());
+        assert_eq!(samples(&launch.run_cleanly(), &[])["samples"], 2000);
+    };
+    run();
+    let lock = fs::read_dir(&locks).unwrap().next().unwrap().unwrap();
+    assert_eq!(lock.metadata().unwrap().permissions().mode() & 0o777, 0o444);
+
+    let (lock, target) = (lock.path(), locks.path().join("target"));
+    fs::remove_file(&lock).unwrap();
+    symlink(&target, &lock).unwrap();
+    run();
+    assert!(!target.exists());
+
+    fs::remove_file(&lock).unwrap();
+    assert!(Command::new("mkfifo").arg(lock).status().unwrap().success());
+    run();
+}
+
+#[test]
+fn contexts_leave_no_buffer_behind_even_if_cupti_refuses_their_configuration() {
+    sampled("churns").run_cleanly();
+    let outcome = sampled("churns").env("SIM_PC_PERIOD", "40").run();
+    assert_says(&outcome, ["GPU 0", "SetConfigurationAttribute"]);
+}
+
+#[test]
+fn a_collector_that_reads_nothing_does_not_keep_a_cubin_from_the_file() {
+    let folder = tempdir().unwrap();
+    let socket = folder.path().join("socket");
+    let _listener = UnixListener::bind(&socket).unwrap();
+    let outcome = sampled("large").env("WARPLIGHT_COLLECTOR", socket).run();
+    assert!(outcome.status.success(), "{outcome:?}");
+    assert!(places(&samples(&outcome, &[]))[0].starts_with("kernels.cu:12"));
+    assert_eq!(outcome.assert_accounted_for(), 0);
 }
 
 #[test]
