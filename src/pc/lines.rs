@@ -19,6 +19,11 @@ const INLINED_CALL: DwLne = DwLne(0x90);
 const MAX_INLINE_DEPTH: usize = 64;
 /// A larger table is not read. Its rows could take 40 times as much memory.
 const MAX_TABLE_BYTES: u64 = 16 << 20;
+/// `PATH_MAX`. Code from a file with a longer name has no line.
+const MAX_PATH_BYTES: usize = 4096;
+/// Any number of entries can share a long name, so names are read only up to this many times the
+/// cubin's size.
+const NAME_BYTES_PER_BYTE: usize = 16;
 /// A section's addresses start at its index shifted by this.
 const SECTION_SHIFT: u32 = 32;
 
@@ -54,6 +59,16 @@ struct Row {
     call: Option<usize>,
 }
 
+/// How many more bytes of names may be read.
+struct NameBudget(usize);
+
+impl NameBudget {
+    fn spend(&mut self, bytes: usize) -> Option<()> {
+        self.0 = self.0.checked_sub(bytes)?;
+        Some(())
+    }
+}
+
 impl<'a> LineTable<'a> {
     /// Has whatever can be read, which may be nothing.
     pub fn of(cubin: &'a [u8]) -> Self {
@@ -83,10 +98,15 @@ impl<'a> LineTable<'a> {
 
     fn read(&mut self, cubin: &'a [u8]) -> Option<()> {
         let elf = ElfFile64::<Endianness>::parse(cubin).ok()?;
-        let section = relocated_lines(&elf)?;
-        let symbols = elf.symbols();
-        let functions = symbols.filter_map(|it| it.name_bytes().ok().zip(address_of(&it)));
-        self.functions = functions.collect();
+        let mut budget = NameBudget(cubin.len().saturating_mul(NAME_BYTES_PER_BYTE));
+        let section = relocated_lines(&elf, &mut budget)?;
+        for symbol in elf.symbols() {
+            // A name with no end is found out only by reading all the rest.
+            let name = symbol.name_bytes().ok()?;
+            budget.spend(name.len())?;
+            self.functions
+                .extend(address_of(&symbol).map(|start| (name, start)));
+        }
         let mut offset = 0;
         while offset < section.len() {
             let programs = DebugLine::new(&section, LittleEndian);
@@ -108,8 +128,8 @@ impl<'a> LineTable<'a> {
                 if !state.execute(instruction, &mut program).ok()? {
                     continue;
                 }
-                let file = files.entry(state.file_index());
-                let file = file.or_insert_with(|| file_name(program.header(), state.file_index()));
+                let name = || file_name(program.header(), state.file_index(), &mut budget);
+                let file = files.entry(state.file_index()).or_insert_with(name);
                 let line = state.line().and_then(|it| it.get().try_into().ok());
                 let source = file.clone().zip(line).filter(|_| !state.end_sequence());
                 self.rows.push(Row {
@@ -132,11 +152,16 @@ fn address_of<'a>(symbol: &impl ObjectSymbol<'a>) -> Option<u64> {
 }
 
 /// Each relocation of the line table is the 64-bit address at which a sequence begins.
-fn relocated_lines(elf: &ElfFile64<Endianness>) -> Option<Vec<u8>> {
-    let section = elf.section_by_name(".debug_line");
+fn relocated_lines(elf: &ElfFile64<Endianness>, budget: &mut NameBudget) -> Option<Vec<u8>> {
+    let mut named = elf.sections().map_while(|section| {
+        let name = section.name_bytes().ok()?;
+        budget.spend(name.len()).map(|()| (name, section))
+    });
+    let section = named.find_map(|(name, it)| (name == b".debug_line").then_some(it));
     let section = section.filter(|it| it.size() <= MAX_TABLE_BYTES)?;
     let mut bytes = section.data().ok()?.to_vec();
-    for (offset, relocation) in section.relocations() {
+    // More would overlap, and any number of sections can repeat one list of them.
+    for (offset, relocation) in section.relocations().take(bytes.len() / size_of::<u64>()) {
         let RelocationTarget::Symbol(symbol) = relocation.target() else {
             continue;
         };
@@ -153,16 +178,21 @@ fn relocated_lines(elf: &ElfFile64<Endianness>) -> Option<Vec<u8>> {
     Some(bytes)
 }
 
-fn file_name(header: &LineProgramHeader<Bytes>, index: u64) -> Option<Rc<str>> {
+fn file_name(
+    header: &LineProgramHeader<Bytes>,
+    index: u64,
+    budget: &mut NameBudget,
+) -> Option<Rc<str>> {
     let text = |value| match value {
-        AttributeValue::<Bytes>::String(text) => Some(text.to_string_lossy()),
+        AttributeValue::<Bytes>::String(text) => Some(text.slice()),
         _ => None,
     };
     let file = header.file(index)?;
     let name = text(file.path_name())?;
     let directory = file.directory(header).and_then(text);
-    match directory.filter(|_| !name.starts_with('/')) {
-        Some(directory) => Some(format!("{directory}/{name}").into()),
-        None => Some(name.into()),
-    }
+    let directory = directory.filter(|_| !name.starts_with(b"/"));
+    let bytes = directory.map_or(0, <[u8]>::len) + name.len();
+    budget.spend((bytes < MAX_PATH_BYTES).then_some(bytes)?)?;
+    let parts = Vec::from_iter(directory.into_iter().chain([name]));
+    Some(String::from_utf8_lossy(&parts.join(&b'/')).into())
 }

@@ -10,26 +10,32 @@ mod ranges;
 mod reasons;
 pub mod table;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use indexmap::{IndexMap, IndexSet};
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use crate::error::Result;
 use crate::filter::Filter;
 use crate::model::{
-    Catalog, Operation, PathId, PcSamples, PcSampling, Profile, Shape, ShapeId, Sink, TextId, Wants,
+    Catalog, Operation, PathId, PcSamples, PcSampling, ProcessId, Profile, Shape, ShapeId, Sink,
+    TextId, Wants,
 };
 use lines::{LineTable, SourceLine};
 pub use outcome::Outcome;
 
 /// A function's mangled name, and the ranges of its launches if those are known.
 type Owner = (TextId, Option<PathId>);
+/// A device, as one process numbers it.
+type Gpu = (ProcessId, u32);
 
 /// Give it to a reader, then call [`Analysis::finish`].
 pub struct Analysis {
     /// By cubin, offset and reason.
     samples: IndexMap<Owner, FxHashMap<(u64, u64, TextId), u64>, FxBuildHasher>,
+    /// Each kernel's nanoseconds under each path, wherever sampling was asked for.
+    times: FxHashMap<(Gpu, TextId, PathId), u64>,
+    sampled: FxHashSet<Gpu>,
     inside: Inside,
 }
 
@@ -39,7 +45,7 @@ pub struct Inside {
     /// By position in `places`, and reason.
     samples: IndexMap<Owner, FxHashMap<(usize, TextId), u64>, FxBuildHasher>,
     places: IndexSet<Place, FxBuildHasher>,
-    /// Each kernel's nanoseconds under each path.
+    /// Each kernel's nanoseconds under each path, on the GPUs that have samples.
     times: FxHashMap<TextId, FxHashMap<PathId, u64>>,
     undescribed: u64,
     periods: BTreeSet<u64>,
@@ -58,6 +64,8 @@ impl Analysis {
     pub fn new(filter: &Filter) -> Self {
         Self {
             samples: IndexMap::default(),
+            times: FxHashMap::default(),
+            sampled: FxHashSet::default(),
             inside: Inside {
                 is_narrowed: filter.selects_ranges(),
                 ..Inside::default()
@@ -67,21 +75,34 @@ impl Analysis {
 
     pub fn finish(self, profile: &Profile) -> Inside {
         let mut inside = self.inside;
-        let mut tables = FxHashMap::default();
+        for ((gpu, function, path), nanoseconds) in self.times {
+            // A process that was refused the counters may run the same kernel in other ranges.
+            if self.sampled.contains(&gpu) {
+                let paths = inside.times.entry(function).or_default();
+                add(paths.entry(path).or_default(), nanoseconds);
+            }
+        }
+        let mut by_cubin = BTreeMap::<_, Vec<_>>::new();
         for (owner @ (function, path), samples) in self.samples {
             if inside.is_narrowed && path.is_none() && !inside.times.contains_key(&function) {
                 continue;
             }
-            let placed = inside.samples.entry(owner).or_default();
             for ((cubin, offset, reason), count) in samples {
-                let read = || LineTable::of(profile.cubins.get(cubin).unwrap_or_default());
-                let table = tables.entry(cubin).or_insert_with(read);
+                let rows = by_cubin.entry(cubin).or_default();
+                rows.push((owner, offset, reason, count));
+            }
+        }
+        // One table at a time, as each may take many times the memory of its cubin.
+        for (cubin, rows) in by_cubin {
+            let table = LineTable::of(profile.cubins.get(cubin).unwrap_or_default());
+            for (owner @ (function, _), offset, reason, count) in rows {
                 let lines = table.lines(profile.catalog.text(function), offset);
                 let place = match lines.is_empty() {
                     true => Place::Offset(offset),
                     false => Place::Source(lines),
                 };
                 let place = inside.places.insert_full(place).0;
+                let placed = inside.samples.entry(owner).or_default();
                 add(placed.entry((place, reason)).or_default(), count);
             }
         }
@@ -102,16 +123,17 @@ impl Sink for Analysis {
             && let Some(name) = kernel_name(catalog, operation.shape)
             && let Some(time) = operation.time.filter(|it| it.duration_ns > 0)
         {
-            let paths = self.inside.times.entry(name).or_default();
+            let gpu = (operation.process, operation.queue.device);
             let weight = operation.sampling.weight.into();
-            let sum = paths.entry(operation.context.path).or_default();
-            add(sum, time.duration_ns.saturating_mul(weight));
+            let sum = self.times.entry((gpu, name, operation.context.path));
+            add(sum.or_default(), time.duration_ns.saturating_mul(weight));
         }
         Ok(())
     }
 
     fn pc_samples(&mut self, catalog: &Catalog, samples: &PcSamples) -> Result<()> {
         self.inside.periods.insert(samples.period_cycles);
+        self.sampled.insert((samples.process, samples.device));
         let function = samples.function.and_then(|it| kernel_name(catalog, it));
         let owner = function.map(|name| (name, samples.context.map(|it| it.path)));
         for row in samples.rows.iter().filter(|row| row.count > 0) {

@@ -19,7 +19,7 @@ const FUNCTIONS: [&str; 2] = ["_Z6gatherPj", "_Z8evaluatePd"];
 const INSTRUCTIONS: u32 = 16;
 
 /// Instruction `n` has 2^n samples, so that a sum tells which instructions are in it.
-fn add_samples(writer: &mut Writer, function: &str, image: &[u8]) {
+pub fn add_samples(writer: &mut Writer, function: &str, image: &[u8]) {
     writer.process.set_pc_sampling(PcSampling::Continuous);
     let samples = PcSamples {
         function: writer.text(function),

@@ -3,6 +3,7 @@
 mod faults;
 mod lines;
 mod lives;
+mod outsized;
 mod reports;
 
 use std::fs;

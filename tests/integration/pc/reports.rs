@@ -1,10 +1,13 @@
 //! What a report says of samples.
 
 use serde_json::{Value, json};
+use tempfile::tempdir;
+use warplight_proto::v1::PcSampling;
 
+use super::lines::add_samples;
 use super::{items, places, sampled, samples, stalls};
 use crate::harness::Cuda;
-use crate::harness::synthetic::report;
+use crate::harness::synthetic::{Writer, json, kernel, report};
 
 const PLACES: [&str; 4] = [
     "kernels.cu:12: barrier 60000, long_scoreboard 18000",
@@ -76,6 +79,23 @@ gather(unsigned int*): 80,000 samples
     ] {
         assert!(table.contains(part), "{table}");
     }
+}
+
+#[test]
+fn ranges_of_a_process_or_a_gpu_that_was_not_sampled_get_no_samples() {
+    let folder = tempdir().unwrap();
+    let mut elsewhere = kernel("elsewhere", "shared", 100);
+    elsewhere.queue.device = 1;
+    let mut first = Writer::with([kernel("sampled", "shared", 100), elsewhere]);
+    add_samples(&mut first, "shared", b"absent");
+    first.save(folder.path());
+    let mut second = Writer::new(2);
+    second.process.set_pc_sampling(PcSampling::Continuous);
+    second.add(kernel("refused", "shared", 100));
+    second.save(folder.path());
+    let with = |options| json(folder.path(), options)["pc_sampling"].take();
+    assert_eq!(ranges(&with(&[])), ["sampled = wait 65535"]);
+    assert_eq!(with(&["--range", "refused"])["samples"], 0);
 }
 
 #[test]
