@@ -36,9 +36,9 @@ enum Command {
     /// Print a completion script for a shell
     Completions(crate::completions::Args),
     #[command(hide = true)]
-    DemoWorkload(crate::demo::workload::Args),
+    DemoWorkload(crate::trial::workload::Args),
     #[command(hide = true)]
-    DoctorProbe(crate::doctor::probe::Args),
+    DoctorProbe(crate::trial::probe::Args),
 }
 
 impl Cli {
@@ -54,8 +54,8 @@ impl Cli {
             Command::Doctor => crate::doctor::run(),
             Command::AgentPath => crate::embedded_agent::print_path(),
             Command::Completions(args) => crate::completions::run(&args),
-            Command::DemoWorkload(args) => crate::demo::workload::run(&args),
-            Command::DoctorProbe(args) => crate::doctor::probe::run(&args),
+            Command::DemoWorkload(args) => crate::trial::workload::run(&args),
+            Command::DoctorProbe(args) => crate::trial::probe::run(&args),
         }
     }
 }

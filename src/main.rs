@@ -13,6 +13,7 @@ mod export;
 mod filter;
 mod idle;
 mod model;
+mod names;
 mod nsys_schema;
 mod pc;
 mod read;
@@ -21,6 +22,8 @@ mod report;
 mod symbols;
 mod terminal;
 mod top;
+mod trial;
+mod units;
 
 use std::process::ExitCode;
 

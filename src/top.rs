@@ -11,8 +11,8 @@ use console::{Term, truncate_str};
 
 use crate::collect::status::{Load, ProcessStatus, REQUEST, Status};
 use crate::error::{Error, Result};
-use crate::report::units::{count, counted, duration, percent};
 use crate::terminal::{self, safe};
+use crate::units::{count, counted, duration, percent};
 
 const PERIOD: Duration = Duration::from_secs(1);
 const TIMEOUT: Duration = Duration::from_secs(10);

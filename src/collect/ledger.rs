@@ -14,8 +14,8 @@ use crate::error::Result;
 use crate::model::{
     Catalog, Interval, Operation, PathId, ProcessId, Profile, ShapeId, Sink, Wants, pattern_of,
 };
+use crate::names::shown_path;
 use crate::read::FrameDecoder;
-use crate::report::names::shown_path;
 use crate::report::{Group, Key};
 
 const KEYS: [Key; 5] = [Key::Stack, Key::Range, Key::Kernel, Key::Span, Key::Device];

@@ -6,9 +6,9 @@ use console::{Alignment, Term, measure_text_width, pad_str, truncate_str};
 
 use super::comparison::{Comparison, Row, Subject};
 use super::verdict::{Change, Verdict};
-use crate::report::names::{shown, shown_path};
-use crate::report::units::{count, counted, duration};
+use crate::names::{shown, shown_path};
 use crate::terminal::safe;
+use crate::units::{count, counted, duration};
 
 const HEADINGS: [&str; 8] = [
     "base",

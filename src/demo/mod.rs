@@ -1,16 +1,13 @@
 //! `warplight demo`: a profile to look at, with or without a GPU.
 
-mod nvtx;
-pub mod workload;
-
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use crate::doctor::{probe, trial};
 use crate::error::{Error, Result};
 use crate::record::Directory;
 use crate::report::{self, Key};
+use crate::trial::{self, probe};
 use crate::{embedded_agent, terminal};
 
 const STEPS: u32 = 50;

@@ -1,22 +1,19 @@
 //! `warplight doctor`: whether this machine can be profiled, and if not, why.
 
-pub mod probe;
 mod settings;
-pub mod trial;
 
 use std::fmt::Display;
 use std::fs;
 use std::path::Path;
 use std::process::ExitCode;
 
+use cupti_sys::Version;
+
 use crate::error::Result;
 use crate::record::environment;
-use crate::{embedded_agent, terminal};
+use crate::trial::probe::{self, Machine};
+use crate::{embedded_agent, terminal, trial};
 use Verdict::{Fine, Note, Problem};
-use probe::Machine;
-
-/// The agent's own rule is in `cupti-sys`, which the command does not link.
-const FIRST_CUPTI_THAT_PAUSES: u32 = 130_001;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Verdict {
@@ -130,9 +127,9 @@ fn describe_cupti(machine: &Machine) -> Finding {
 }
 
 fn describe_sampling(cupti_version: u32) -> Finding {
-    match cupti_version {
-        FIRST_CUPTI_THAT_PAUSES.. => Fine.on("sampling", "CUPTI is paused between windows"),
-        _ => Note.on(
+    match Version(cupti_version).can_pause() {
+        true => Fine.on("sampling", "CUPTI is paused between windows"),
+        false => Note.on(
             "sampling",
             "this CUPTI can hang if paused, so sample mode traces throughout and thins its \
              output; CUDA 13.0 Update 1 and later cost less",

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{Output, Source, note_remarks};
 use crate::error::Result;
-use crate::report::names::shown;
+use crate::names::shown;
 use crate::report::{Aggregator, Key, Row, Value};
 use crate::terminal;
 

@@ -10,7 +10,7 @@ use super::cause::{Blame, Cause};
 use super::sweep::{MAX_LISTED, Sweep};
 use super::{Analysis, WINDOW};
 use crate::model::{Catalog, ProcessId, Profile};
-use crate::report::units::{count, counted, duration};
+use crate::units::{count, counted, duration};
 
 #[derive(Default, Serialize)]
 pub struct Idle {

@@ -5,10 +5,9 @@ use std::io::{self, Write};
 
 use super::cause::Cause;
 use super::outcome::{DeviceIdle, Idle, NamedGap};
-use crate::report::fraction;
-use crate::report::names::shown_path;
-use crate::report::units::{duration, percent};
+use crate::names::shown_path;
 use crate::terminal::safe;
+use crate::units::{duration, fraction, percent};
 
 const MAX_DEVICES: usize = 16;
 const MAX_GAPS: usize = 5;

@@ -9,9 +9,9 @@ use crate::filter::Filter;
 use crate::model::Profile;
 use crate::read;
 use crate::report::remarks::{self, headline, remarks};
-use crate::report::units::{counted, percent};
 use crate::report::{Aggregator, Key};
 use crate::terminal::note;
+use crate::units::{counted, percent};
 
 const HEAVIEST_SHOWN: usize = 3;
 const NAME_WIDTH: usize = 60;

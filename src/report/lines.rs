@@ -5,8 +5,8 @@ use std::cmp::Reverse;
 
 use indexmap::IndexMap;
 
-use super::names::shown;
 use super::{Key, Row, Stats, Summary, Value};
+use crate::names::shown;
 
 pub struct Line<'a> {
     pub stats: Cow<'a, Stats>,

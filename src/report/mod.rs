@@ -7,14 +7,12 @@ mod json;
 mod key;
 mod lines;
 mod measures;
-pub mod names;
 mod ranks;
 pub mod remarks;
 mod stats;
 mod summary;
 mod table;
 mod unfinished;
-pub mod units;
 mod versions;
 
 use std::path::{Path, PathBuf};
@@ -24,11 +22,12 @@ use crate::error::Result;
 use crate::filter::Filter;
 use crate::idle::{self, Idle};
 use crate::model::Profile;
+pub(crate) use crate::{names, units, units::fraction};
 use crate::{pc, terminal};
 pub use histogram::Histogram;
 pub use key::{Group, Key, Value};
 pub use measures::measures;
-pub use stats::{Stats, fraction};
+pub use stats::Stats;
 pub use summary::{Aggregator, Row, Summary};
 use unfinished::Unfinished;
 

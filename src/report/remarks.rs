@@ -1,9 +1,9 @@
 //! What a reader must know to trust the numbers, in sentences. Pass them through `terminal::safe`.
 
-use super::stats::{Stats, fraction};
-use super::units::{count, counted, duration, percent};
+use super::stats::Stats;
 use crate::filter::Filter;
 use crate::model::Profile;
+use crate::units::{count, counted, duration, fraction, percent};
 
 /// Whether counts and times are estimates.
 pub fn estimated(profile: &Profile, total: &Stats) -> bool {

@@ -3,6 +3,7 @@
 use super::error_bound::ErrorBound;
 use super::histogram::Histogram;
 use crate::model::{Operation, Sampling};
+use crate::units::fraction;
 
 /// Counts and times are weighted, so under sampling they estimate the whole run.
 #[derive(Debug, Default, Clone)]
@@ -142,9 +143,4 @@ impl Stats {
     pub fn share_of(&self, whole: &Self) -> f64 {
         fraction(self.total_ns, whole.total_ns)
     }
-}
-
-/// 0 if there is no whole.
-pub fn fraction(part: u64, whole: u64) -> f64 {
-    part as f64 / whole.max(1) as f64
 }

@@ -5,13 +5,12 @@ use std::io::{self, Write};
 use console::{Alignment, Term, measure_text_width, pad_str, truncate_str};
 
 use super::lines::{Line, arrange};
-use super::names::shown_path;
 use super::remarks::headline;
-use super::stats::fraction;
 use super::unfinished::Unfinished;
-use super::units::{count, counted, duration, percent};
 use super::{Key, Report, Stats};
+use crate::names::shown_path;
 use crate::terminal::safe;
+use crate::units::{count, counted, duration, fraction, percent};
 
 const GAP: &str = "  ";
 /// Names keep this much room even in a terminal that is too narrow for it.

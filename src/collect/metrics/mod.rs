@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 
 use super::recent::{Named, Sum, Tick};
 use super::status::{ProcessStatus, Status};
-use crate::report::units::{count, counted};
 use crate::terminal;
+use crate::units::{count, counted};
 pub use exposition::Exposition;
 
 /// For each of GPUs, ranges and kernels.

@@ -10,8 +10,8 @@ use std::time::{Duration, Instant};
 
 use super::endpoint::Failure;
 use crate::collect::lock;
-use crate::report::units::counted;
 use crate::terminal;
+use crate::units::counted;
 
 const FIRST_BACK_OFF: Duration = Duration::from_millis(250);
 const MAX_BACK_OFF: Duration = Duration::from_secs(15);

@@ -9,10 +9,10 @@ use serde_json::{Map, Value as Json};
 use super::Source;
 use crate::idle::{self, Cause, DeviceIdle, Idle};
 use crate::model::Profile;
+use crate::names::shown;
 use crate::pc;
-use crate::report::names::shown;
-use crate::report::units::count;
 use crate::report::{Row, Stats, Summary, Value, measures, remarks};
+use crate::units::count;
 
 /// Lighter rows are drawn as one frame, so that the page stays quick to open.
 const MAX_FLAME_ROWS: usize = 50_000;

@@ -10,9 +10,9 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::wire::{self, Label, Line};
 use crate::model::{Catalog, Interval, Location, LocationId, PathId, ShapeId};
+use crate::names::shown;
 use crate::pc::Inside;
 use crate::pc::leaves::Leaf;
-use crate::report::names::shown;
 use crate::report::{Aggregator, Group, Key};
 use crate::terminal;
 

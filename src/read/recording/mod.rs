@@ -17,7 +17,7 @@ use warplight_proto::v1::{Ending, Frame};
 use super::Progress;
 use crate::error::{Error, Result};
 use crate::model::{Catalog, Losses, Notice, ProcessId, Profile, Sink};
-use crate::report::units::counted;
+use crate::units::counted;
 pub use frame::FrameDecoder;
 use streams::Stream;
 

@@ -3,8 +3,8 @@
 use std::io::{self, Write};
 
 use super::{Job, Rank};
-use crate::report::units::{duration, percent};
 use crate::terminal::safe;
+use crate::units::{duration, percent};
 
 const MAX_LINES: usize = 8;
 

@@ -1,12 +1,15 @@
 //! Records the built-in workload through the agent, and checks what comes back.
+//! `demo` shows the result, and `doctor` judges it.
+
+mod nvtx;
+pub mod probe;
+pub mod workload;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use tempfile::TempDir;
 
-use super::probe::{self, Machine};
-use crate::demo::workload;
 use crate::error::{Error, Result};
 use crate::filter::Filter;
 use crate::model::Profile;
@@ -14,6 +17,7 @@ use crate::record::environment::{self, PcSampling, Settings};
 use crate::record::mode::Mode;
 use crate::report::Aggregator;
 use crate::{pc, read};
+use probe::Machine;
 
 /// Enough GPU time for some samples even at a long period.
 const PC_STEPS: u32 = 20;

@@ -10,7 +10,7 @@ use cudarc::driver::{
 use cudarc::nvrtc::Ptx;
 
 use super::nvtx::Nvtx;
-use crate::doctor::probe;
+use super::probe;
 use crate::error::{Error, Result};
 
 /// The driver compiles this for any later GPU.
