@@ -3,6 +3,8 @@
 use warplight_proto::encode_frame;
 use warplight_proto::v1::{self, Frame};
 
+use crate::tables::model;
+
 const KERNELS: u32 = 300;
 const LAYERS: u32 = 12;
 /// Each kernel runs in this many layers.
@@ -11,38 +13,12 @@ pub const DURATION_NS: u64 = 5000;
 
 /// The frame that begins a segment.
 pub fn tables(rank: u32, segment: u64) -> Vec<u8> {
-    let mut tables = v1::Tables::default();
-    for id in 1..=KERNELS {
+    let kernels = (1..=KERNELS).map(|id| {
         let functor = format!("Functor{:x}", id.wrapping_mul(0x9e37_79b9));
-        let text = format!(
+        format!(
             "_ZN2at6native29vectorized_elementwise_kernelILi4ENS0_{}{functor}IfEESt5arrayIPcLm3EEEEviT0_T1_",
             functor.len()
-        );
-        tables.texts.push(v1::Text { id, text });
-        tables.shapes.push(v1::Shape {
-            id,
-            kind: v1::OperationKind::Kernel.into(),
-            name: id,
-            ..Default::default()
-        });
-    }
-    for id in 1..=LAYERS {
-        let (name, text) = (KERNELS + id, format!("layer {id}"));
-        tables.texts.push(v1::Text { id: name, text });
-        tables.paths.push(v1::Path {
-            id,
-            name,
-            ..Default::default()
-        });
-        tables.contexts.push(v1::Context {
-            id,
-            path: id,
-            ..Default::default()
-        });
-    }
-    tables.queues.push(v1::Queue {
-        id: 1,
-        ..Default::default()
+        )
     });
     let process = v1::Process {
         pid: rank + 1,
@@ -54,7 +30,7 @@ pub fn tables(rank: u32, segment: u64) -> Vec<u8> {
     encode_frame(&Frame {
         segment,
         process: Some(process),
-        tables: Some(tables),
+        tables: Some(model(kernels, LAYERS, 1)),
         ..Frame::default()
     })
 }

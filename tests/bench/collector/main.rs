@@ -7,6 +7,8 @@ mod back_end;
 #[path = "../report/cost.rs"]
 #[expect(dead_code, reason = "each load runs once")]
 mod cost;
+#[path = "../report/tables.rs"]
+mod tables;
 
 use std::io::Write;
 use std::os::unix::net::UnixStream;

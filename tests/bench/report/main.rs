@@ -3,6 +3,7 @@
 
 mod cost;
 mod recording;
+mod tables;
 #[expect(dead_code, reason = "only nsys is needed here")]
 #[path = "../../integration/tools.rs"]
 mod tools;

@@ -7,6 +7,8 @@ use std::path::Path;
 use warplight_proto::v1::{self, Frame};
 use warplight_proto::{encode_frame, stream_header};
 
+use crate::tables::{add_text, model};
+
 const KERNELS: u32 = 200;
 const LAYERS: u32 = 24;
 const STREAMS: u32 = 4;
@@ -122,49 +124,24 @@ fn process() -> v1::Process {
 }
 
 fn tables() -> v1::Tables {
-    let mut tables = v1::Tables::default();
-    let mut text = |text: String| {
-        let id = tables.texts.len() as u32 + 1;
-        tables.texts.push(v1::Text { id, text });
-        id
-    };
+    let kernels = (1..=KERNELS).map(|id| format!("_ZN2at6native11elementwiseILi{id}EEEvPf"));
+    let mut tables = model(kernels, LAYERS, STREAMS);
+    for shape in &mut tables.shapes {
+        (shape.grid, shape.block) = (vec![shape.id, 1, 1], vec![128, 1, 1]);
+    }
+    let name = add_text(&mut tables, "cuLaunchKernel".into());
     tables.apis.push(v1::Api {
         id: 1,
-        name: text("cuLaunchKernel".into()),
+        name,
         kind: v1::ApiKind::KernelLaunch.into(),
         ..Default::default()
     });
-    tables.shapes.extend((1..=KERNELS).map(|id| v1::Shape {
-        id,
-        kind: v1::OperationKind::Kernel.into(),
-        name: text(format!("_ZN2at6native11elementwiseILi{id}EEEvPf")),
-        grid: vec![id, 1, 1],
-        block: vec![128, 1, 1],
+    let labels = tables.paths.iter().map(|path| v1::RangeLabel {
+        id: path.id,
+        kind: v1::RangeKind::PushPop.into(),
+        name: path.name,
         ..Default::default()
-    }));
-    tables.queues.extend((1..=STREAMS).map(|id| v1::Queue {
-        id,
-        stream: id,
-        ..Default::default()
-    }));
-    for id in 1..=LAYERS {
-        let name = text(format!("layer {id}"));
-        tables.paths.push(v1::Path {
-            id,
-            name,
-            ..Default::default()
-        });
-        tables.contexts.push(v1::Context {
-            id,
-            path: id,
-            ..Default::default()
-        });
-        tables.range_labels.push(v1::RangeLabel {
-            id,
-            kind: v1::RangeKind::PushPop.into(),
-            name,
-            ..Default::default()
-        });
-    }
+    });
+    tables.range_labels = labels.collect();
     tables
 }
