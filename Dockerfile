@@ -25,7 +25,7 @@ COPY --from=build /dist/*.tar.gz /dist/*.whl /
 # The command, for the collector.
 FROM gcr.io/distroless/base-nossl-debian12:nonroot AS command
 COPY --from=build /tree/bin/warplight /usr/bin/
-COPY LICENSE /usr/share/warplight/
+COPY --from=build /tree/share/warplight/LICENSE* /usr/share/warplight/
 ENTRYPOINT ["/usr/bin/warplight"]
 
 # To be run on a GPU. It fails unless PyTorch's kernels are recorded under their range.
@@ -38,5 +38,5 @@ CMD ["./installed.sh", "matmul", "python", "matmul.py", "10"]
 # The agent, under its own name and parcagpu's, and a `cp` for init containers.
 FROM busybox:1.37.0-musl AS runtime
 COPY --from=build /tree/lib/ /usr/lib/
-COPY LICENSE /usr/share/warplight/
+COPY --from=build /tree/share/warplight/LICENSE* /usr/share/warplight/
 USER 65532:65532

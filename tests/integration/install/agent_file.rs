@@ -62,6 +62,14 @@ fn it_needs_only_the_c_runtime_of_glibc_2_17() {
     }
 }
 
+#[test]
+fn it_is_under_3_mib_even_with_its_symbols() {
+    for arch in Arch::ALL {
+        let bytes = arch.released_agent().metadata().unwrap().len();
+        assert!(bytes < 3 << 20, "{bytes} bytes on {arch:?}");
+    }
+}
+
 /// The kernel raises a semaphore in the first writable mapping of its page of the file.
 #[test]
 fn no_other_writable_segment_maps_the_page_of_the_semaphores() {

@@ -191,11 +191,37 @@ fn pip_installs_the_wheel_whose_command_finds_the_cupti_of_its_extras() {
     );
 }
 
+/// Some crates of the agent alone, of the command alone, and one with C code of other authors.
+#[track_caller]
+fn assert_has_licenses(notices: &str) {
+    for (name, file, words) in [
+        ("parking_lot", "LICENSE-MIT", "The Rust Project Developers"),
+        ("subtle", "LICENSE", "Redistributions in binary form"),
+        ("aws-lc-sys", "aws-lc/LICENSE", "OpenSSL"),
+    ] {
+        let mut texts = notices.split("\n==== ");
+        let (start, end) = (format!("{name} v"), format!(": {file} ===="));
+        let text = texts.find(|it| it.starts_with(&start) && it.contains(&end));
+        assert!(text.is_some(), "{name}: {file}");
+        assert!(notices.contains(words), "{words}");
+    }
+    assert!(!notices.contains("proptest"), "only tests link it");
+}
+
+#[test]
+fn every_linked_crate_has_its_license_text() {
+    let mut licenses = Command::new(in_repository("scripts/licenses"));
+    assert_has_licenses(&output_of(licenses.arg("x86_64-unknown-linux-gnu")));
+}
+
 #[test]
 #[ignore = "needs the files of scripts/release in dist/"]
 fn the_released_wheel_works() {
     let venv = install_with_pip(&in_repository("dist"), "_x86_64.whl");
     assert_works(&venv.path().join("bin/warplight"));
+    let script = "from importlib.metadata import distribution; \
+                  print(distribution('warplight').read_text('licenses/LICENSE-DEPENDENCIES'))";
+    assert_has_licenses(&python_prints(&venv, script));
 }
 
 /// With `--arch`, the command and the program run on that architecture's glibc 2.17.
@@ -210,6 +236,8 @@ fn the_released_tarball_works() {
         .arg(in_repository(&format!("dist/{name}.tar.gz")));
     output_of(tar.current_dir(folder.path()));
     let root = folder.path().join(name);
+    let notices = root.join("share/warplight/LICENSE-DEPENDENCIES");
+    assert_has_licenses(&fs::read_to_string(notices).unwrap());
 
     let mut launch = Launch::executable(root.join("bin/warplight"));
     if Arch::chosen().is_some() {
