@@ -1,4 +1,4 @@
-//! Weeks of running, and being killed at any moment. docs/safety.md has the commands for the full sizes.
+//! Weeks of running, and being killed at any moment. docs/testing.md has the commands for the full sizes.
 
 use std::fs;
 use std::thread;
