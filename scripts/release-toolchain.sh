@@ -12,11 +12,14 @@ for machine in x86_64 aarch64; do
     export "AR_${machine}_unknown_linux_gnu=$machine-conda-linux-gnu-ar"
 done
 
+# The files must not name the builder's home.
+cargo_home=${CARGO_HOME:-$HOME/.cargo}
+export CFLAGS="-ffile-prefix-map=$cargo_home=cargo"
 rust_flags=(
     # LLD on both architectures, so that the probes' semaphores are laid out alike.
     "-Clink-arg=-B$toolchain/lib/rustlib/$(uname --machine)-unknown-linux-gnu/bin/gcc-ld"
     -Clink-arg=-fuse-ld=lld
-    "--remap-path-prefix=${CARGO_HOME:-$HOME/.cargo}=cargo"
+    "--remap-path-prefix=$cargo_home=cargo"
 )
 CARGO_ENCODED_RUSTFLAGS=$(IFS=$'\x1f' && echo "${rust_flags[*]}")
 CARGO_TARGET_DIR=$(realpath --canonicalize-missing "${CARGO_TARGET_DIR:-target}")/portable
