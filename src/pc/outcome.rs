@@ -10,7 +10,7 @@ use super::ranges::{self, RangeSamples};
 use super::reasons::meaning;
 use super::{Inside, Place, add, total};
 use crate::model::{Catalog, PcSampling, Profile, TextId, demangle};
-use crate::report::units::{count, counted};
+use crate::units::{count, counted};
 
 #[derive(Serialize)]
 pub struct Outcome {

@@ -6,10 +6,10 @@ use console::truncate_str;
 
 use super::Outcome;
 use super::outcome::{KernelSamples, Stall};
-use crate::report::fraction;
-use crate::report::names::{shown, shown_path};
-use crate::report::units::{count, counted, percent};
+use crate::names::{shown, shown_path};
 use crate::terminal::safe;
+use crate::units::fraction;
+use crate::units::{count, counted, percent};
 
 const KERNELS: usize = 10;
 const RANGES: usize = 20;

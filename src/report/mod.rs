@@ -22,7 +22,6 @@ use crate::error::Result;
 use crate::filter::Filter;
 use crate::idle::{self, Idle};
 use crate::model::Profile;
-pub(crate) use crate::{names, units, units::fraction};
 use crate::{pc, terminal};
 pub use histogram::Histogram;
 pub use key::{Group, Key, Value};

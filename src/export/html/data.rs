@@ -144,6 +144,9 @@ fn abridged(mut samples: pc::Outcome) -> pc::Outcome {
     }
     samples.kernels.truncate(MAX_PC_ROWS);
     samples.ranges.truncate(MAX_PC_ROWS);
+    // The page shows only file names, and is passed around more freely than a recording.
+    let places = samples.kernels.iter_mut().flat_map(|it| &mut it.places);
+    places.for_each(|place| place.lines.clear());
     samples
 }
 
