@@ -9,8 +9,8 @@ use cupti_sys::record::{Operation, Record, Work};
 
 use super::frame_builder::{FrameBuilder, JoinedOperation};
 use super::health::Health;
+use super::overtaking::Overtaking;
 use super::replays::Replays;
-use crate::anomaly;
 use crate::cuda::{Cuda, Launch, NodeId};
 use crate::probes::{self, Emitter};
 use crate::sampling::{Controller, Sample};
@@ -18,6 +18,7 @@ use crate::session::Session;
 use crate::settings::{Mode, Settings};
 use crate::tables::contexts::ContextId;
 use crate::tables::paths::PathId;
+use crate::{anomaly, log};
 
 const MAX_KERNEL_NAME_BYTES: usize = 64 << 10;
 /// A tracer that keeps one batch of buffers longer misses the rest, so that the recording does not.
@@ -32,6 +33,7 @@ pub struct Joiner {
     probes: Emitter,
     probes_are_late: bool,
     replays: Replays,
+    overtaking: Overtaking,
     /// Of the latest record.
     correlation: u32,
 }
@@ -45,6 +47,7 @@ impl Joiner {
             health: Health::default(),
             probes_are_late: false,
             replays: Replays::default(),
+            overtaking: Overtaking::default(),
             correlation: 0,
             probes: Emitter::new(settings.scale_probe_durations),
         }
@@ -67,9 +70,8 @@ impl Joiner {
             for raw in unsafe { cuda.subscription.cupti.records(buffer) } {
                 match Record::parse(raw) {
                     Some(Record::Operation(mut operation)) => {
-                        let is_timed_node = operation.graph != 0 && operation.has_valid_time();
-                        if is_timed_node && !self.replays.admit(&operation, flush) {
-                            (operation.start, operation.end) = (0, 0);
+                        if operation.has_valid_time() && !self.can_be_true(&operation, flush) {
+                            discard_time(&mut operation, flush);
                         }
                         self.correlation = operation.correlation;
                         self.join(session, cuda, &operation, raw, frames)
@@ -84,6 +86,12 @@ impl Joiner {
             self.probes.finish_batch();
         });
         cuda.ring.prepare_after(self.correlation);
+    }
+
+    #[inline]
+    fn can_be_true(&mut self, operation: &Operation, flush: Flush) -> bool {
+        (operation.graph == 0 || self.replays.admit(operation, flush))
+            && self.overtaking.admit(operation)
     }
 
     #[inline]
@@ -150,6 +158,13 @@ impl Joiner {
             window: cuda.sampler.window_number(launch.sample),
         });
     }
+}
+
+#[cold]
+fn discard_time(operation: &mut Operation, flush: Flush) {
+    anomaly::FALSE_TIME.count();
+    log::info(&format!("DIAG {flush:?} {operation:?}"));
+    (operation.start, operation.end) = (0, 0);
 }
 
 fn captured_path(cuda: &Cuda, operation: &Operation) -> PathId {

@@ -6,6 +6,7 @@ mod health;
 mod identity;
 mod join;
 mod labels;
+mod overtaking;
 mod pc_writer;
 mod replays;
 mod segment;

@@ -292,6 +292,22 @@ fn records_without_times_count_and_add_no_time() {
 }
 
 #[test]
+fn a_kernel_that_later_ones_on_its_stream_overtook_adds_no_time() {
+    let outcome = launch_loop(40_000, 1)
+        .cuda(Cuda::V12_9)
+        .env("SIM_LOSE_TRACK_OF", "8")
+        .env("SIM_TRACED_LAUNCH_NS", "10000")
+        .run_cleanly();
+    let report = outcome.report("kernel");
+    assert_eq!(report.lost.invalid_time, 1);
+    assert_eq!(total_count(&outcome), 40_000);
+    let true_ns: u64 = outcome.truth().values().map(|(_, ns)| ns).sum();
+    let seen_ns: u64 = report.rows.iter().map(|row| row.total_ns).sum();
+    assert_eq!(seen_ns, true_ns - 707);
+    assert_eq!(outcome.stream().anomalies["false_times_discarded"], 1);
+}
+
+#[test]
 fn a_kernel_still_running_at_exit_does_not_take_its_buffer_with_it() {
     for cuda in Cuda::ALL {
         let outcome = Launch::program("operations")

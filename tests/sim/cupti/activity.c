@@ -48,8 +48,9 @@ void on_operation(const sim_call *call, const sim_operation *operation) {
   record fresh;
   describe_operation(&fresh, operation, call->correlation_id);
   if (is_multiple(number, options.zero_time_every)) memset(record_times(&fresh), 0, 2 * sizeof(uint64_t));
-  if (is_multiple(number, options.drop_every) || !store_record(&fresh, operation->known_at))
-    dropped_records++;
+  uint64_t known_at = operation->known_at;
+  if (number == options.lose_track_of) known_at = record_times(&fresh)[1] = NEVER;
+  if (is_multiple(number, options.drop_every) || !store_record(&fresh, known_at)) dropped_records++;
 }
 
 typedef struct {

@@ -55,6 +55,9 @@ typedef union {
   device_record device;
 } record;
 
+// The end of an operation that CUPTI has lost track of.
+#define NEVER UINT64_MAX
+
 typedef struct buffer {
   uint8_t *data;
   size_t size, used;
@@ -68,6 +71,7 @@ typedef struct buffer {
 // attach.c
 typedef struct {
   uint64_t seed, late_ns, traced_launch_ns, drop_every, zero_time_every, silent_after, pool_records;
+  uint64_t lose_track_of;
   bool null_pointers, forced_flush_hangs;
 } settings;
 extern settings options;
