@@ -16,3 +16,12 @@ pub use library::{
     BufferCompleted, BufferRequested, CallError, Callback, Cupti, Flush, LoadError, Subscriber,
     Version, result,
 };
+
+/// What to give `pip install` for the CUPTI that fits a driver's major CUDA version.
+pub fn wheel_for(cuda_major: Option<u32>) -> &'static str {
+    match cuda_major {
+        Some(11) => "nvidia-cuda-cupti-cu11",
+        Some(12) => "nvidia-cuda-cupti-cu12",
+        _ => "'nvidia-cuda-cupti==13.*'",
+    }
+}

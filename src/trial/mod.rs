@@ -22,13 +22,8 @@ use probe::Machine;
 /// Enough GPU time for some samples even at a long period.
 const PC_STEPS: u32 = 20;
 
-/// Names the wheel that fits the driver, as the agent does.
 pub fn no_cupti(machine: &Machine) -> String {
-    let wheel = match machine.cuda_version.map(|it| it / 1000) {
-        Some(11) => "nvidia-cuda-cupti-cu11",
-        Some(12) => "nvidia-cuda-cupti-cu12",
-        _ => "'nvidia-cuda-cupti==13.*'",
-    };
+    let wheel = cupti_sys::wheel_for(machine.cuda_version.map(|it| it as u32 / 1000));
     format!("no CUPTI library was found; run `pip install {wheel}`, or set WARPLIGHT_CUPTI")
 }
 

@@ -62,12 +62,7 @@ pub fn load() -> Result<(Cupti, PathBuf), AttachError> {
     if let Some(path) = locate::search(newest_cuda) {
         return open(path);
     }
-    let package = match newest_cuda {
-        Some(11) => "nvidia-cuda-cupti-cu11",
-        Some(12) => "nvidia-cuda-cupti-cu12",
-        _ => "'nvidia-cuda-cupti==13.*'",
-    };
     locate::sonames(newest_cuda)
         .find_map(|(_, name)| open(name.into()).ok())
-        .ok_or(AttachError::NoCupti(package))
+        .ok_or(AttachError::NoCupti(cupti_sys::wheel_for(newest_cuda)))
 }

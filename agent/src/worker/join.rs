@@ -163,7 +163,7 @@ impl Joiner {
 #[cold]
 fn discard_time(operation: &mut Operation, flush: Flush) {
     anomaly::FALSE_TIME.count();
-    log::info(&format!("DIAG {flush:?} {operation:?}"));
+    log::info(&format!("false time ({flush:?} flush): {operation:?}"));
     (operation.start, operation.end) = (0, 0);
 }
 
