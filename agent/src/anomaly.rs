@@ -41,7 +41,6 @@ anomalies! {
     UNKNOWN_GRAPH_NODE = "unknown_graph_nodes",
     SKIPPED_PROBE = "operations_not_shown_to_a_slow_tracer",
     FORCED_FLUSH = "forced_flushes",
-    FALSE_TIME = "false_times_discarded",
     SILENT_PERIOD = "periods_without_records",
     DROPPED_PC_SAMPLE = "pc_samples_dropped",
     GUEST_SESSION = "gaps_for_other_profilers",

@@ -13,8 +13,8 @@ pub mod pc_sampling;
 pub mod record;
 
 pub use library::{
-    BufferCompleted, BufferRequested, CallError, Callback, Cupti, Flush, LoadError, Subscriber,
-    Version, result,
+    BufferCompleted, BufferRequested, CallError, Callback, Cupti, Flush, HOST_PINNED_ATTRIBUTE,
+    LoadError, Subscriber, Version, result,
 };
 
 /// What to give `pip install` for the CUPTI that fits a driver's major CUDA version.

@@ -20,6 +20,9 @@ pub mod result {
     pub const UNKNOWN: u32 = 999;
 }
 
+/// A `CUpti_ActivityAttribute` of one byte.
+pub const HOST_PINNED_ATTRIBUTE: u32 = 8;
+
 pub type Callback = unsafe extern "C" fn(*mut c_void, u32, u32, *const c_void);
 pub type BufferRequested = unsafe extern "C" fn(*mut *mut u8, *mut usize, *mut usize);
 pub type BufferCompleted = unsafe extern "C" fn(*mut c_void, u32, *mut u8, usize, usize);
@@ -66,6 +69,13 @@ impl Version {
     /// Earlier versions crash when a buffer request is declined.
     pub fn survives_declined_buffer(self) -> bool {
         self.0 >= 27
+    }
+
+    /// These versions collect times in GPU memory, and reuse it unsafely if several streams run:
+    /// times come out false or never, and the program can crash. Seen on 12.4 and 12.9, and not on
+    /// 12.1 or 13.0 Update 1.
+    pub fn needs_times_in_host_memory(self) -> bool {
+        (19..130_001).contains(&self.0)
     }
 }
 
@@ -115,6 +125,7 @@ functions! {
         cuptiGetVersion(*mut u32);
         cuptiEnableDomain(u32, Subscriber, u32);
         cuptiActivityGetNumDroppedRecords(*mut c_void, u32, *mut usize);
+        cuptiActivitySetAttribute(u32, *mut usize, *mut c_void);
         cuptiGetGraphId(*mut c_void, *mut u32);
         cuptiGetGraphExecId(*mut c_void, *mut u32);
         cuptiGetGraphNodeId(*mut c_void, *mut u64);
@@ -195,6 +206,21 @@ impl Cupti {
         completed: BufferCompleted,
     ) -> Result<(), CallError> {
         call!(self.cuptiActivityRegisterCallbacks(requested, completed))
+    }
+
+    /// Has the GPU write its times to pinned host memory. It holds for contexts created afterwards.
+    pub fn collect_times_in_host_memory(&self) -> Option<Result<(), CallError>> {
+        let function = self.cuptiActivitySetAttribute?;
+        let (mut size, mut is_pinned) = (1, 1u8);
+        // SAFETY: both pointers are to locals, and the attribute has that size.
+        let code = unsafe {
+            function(
+                HOST_PINNED_ATTRIBUTE,
+                &mut size,
+                (&raw mut is_pinned).cast(),
+            )
+        };
+        Some(self.check("cuptiActivitySetAttribute", code))
     }
 
     pub fn enable_activity(&self, kind: u32) -> Result<(), CallError> {

@@ -126,6 +126,18 @@ fn describe_cupti(machine: &Machine) -> Finding {
     }
 }
 
+fn describe_timing(cupti_version: u32) -> Option<Finding> {
+    Version(cupti_version)
+        .needs_times_in_host_memory()
+        .then(|| {
+            Note.on(
+                "times",
+                "this CUPTI is safe only with its times in host memory, which makes each kernel \
+             about 0.6 µs longer",
+            )
+        })
+}
+
 fn describe_sampling(cupti_version: u32) -> Finding {
     match Version(cupti_version).can_pause() {
         true => Fine.on("sampling", "CUPTI is paused between windows"),
@@ -149,6 +161,8 @@ fn try_recording(agent: &Path, machine: &Machine) -> Result<Vec<Finding>> {
             Fine.on("trial", text),
             describe_sampling(process.cupti_version),
         ]
+        .into_iter()
+        .chain(describe_timing(process.cupti_version))
     });
     let notices = profile.notices.iter().map(|it| Note.on("agent", &it.text));
     let findings = successes.chain([try_pc_sampling(agent, machine)]);

@@ -116,6 +116,7 @@ def stress(trial: Trial) -> None:
     report = trial.report(by="kernel")
     counts = counts_by_name(report.rows)
     trial.equal("kernels", sorted(counts), sorted(truth))
+    trial.check(not any(report.lost.values()), f"lost: {report.lost}")
     for row in report.rows:
         launches, spin_ns = truth[row.name]
         error = trial.within(f"count of {row.name}", row.count, launches, 10)

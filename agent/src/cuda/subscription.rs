@@ -2,6 +2,7 @@
 //!
 //! - Kernels, copies and memsets are always traced together. With kernels alone, CUPTI goes silent
 //!   on graphs that have copy nodes.
+//! - From 12.2 to 13.0 GA, times go to host memory: see [`Version::needs_times_in_host_memory`].
 //! - Tracing resumes inside a launch callback, in time for that launch.
 //! - Before API version 130001 a pause can deadlock, so there tracing never stops.
 //! - A graph replayed during a pause overwrites the times of its records that CUPTI still holds.
@@ -102,6 +103,13 @@ impl Subscription {
     /// The rest of attaching, once callbacks can find their tables.
     pub fn prepare(&self, session: &Session, listened_to: bool) -> Result<(), CallError> {
         let mut state = self.state.lock();
+        if self.version.needs_times_in_host_memory()
+            && let Some(Err(error)) = self.cupti.collect_times_in_host_memory()
+        {
+            log::problem(format!(
+                "{error}; with several streams this CUPTI can then give false times or crash, so use that of CUDA 13.0 Update 1 or later"
+            ));
+        }
         let outcome = (|| {
             self.cupti.register_buffers(
                 callbacks::on_buffer_requested,

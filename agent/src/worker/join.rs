@@ -4,13 +4,11 @@ use std::ffi::c_char;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use cupti_sys::Flush;
 use cupti_sys::record::{Operation, Record, Work};
 
 use super::frame_builder::{FrameBuilder, JoinedOperation};
 use super::health::Health;
-use super::overtaking::Overtaking;
-use super::replays::Replays;
+use crate::anomaly;
 use crate::cuda::{Cuda, Launch, NodeId};
 use crate::probes::{self, Emitter};
 use crate::sampling::{Controller, Sample};
@@ -18,7 +16,6 @@ use crate::session::Session;
 use crate::settings::{Mode, Settings};
 use crate::tables::contexts::ContextId;
 use crate::tables::paths::PathId;
-use crate::{anomaly, log};
 
 const MAX_KERNEL_NAME_BYTES: usize = 64 << 10;
 /// A tracer that keeps one batch of buffers longer misses the rest, so that the recording does not.
@@ -32,8 +29,6 @@ pub struct Joiner {
     pub health: Health,
     probes: Emitter,
     probes_are_late: bool,
-    replays: Replays,
-    overtaking: Overtaking,
     /// Of the latest record.
     correlation: u32,
 }
@@ -46,21 +41,12 @@ impl Joiner {
             record_bytes: 0,
             health: Health::default(),
             probes_are_late: false,
-            replays: Replays::default(),
-            overtaking: Overtaking::default(),
             correlation: 0,
             probes: Emitter::new(settings.scale_probe_durations),
         }
     }
 
-    /// `flush` is the kind that has just been made.
-    pub fn drain(
-        &mut self,
-        session: &Session,
-        cuda: &Cuda,
-        flush: Flush,
-        frames: &mut FrameBuilder,
-    ) {
+    pub fn drain(&mut self, session: &Session, cuda: &Cuda, frames: &mut FrameBuilder) {
         frames.identity.note_cupti(&cuda.subscription);
         let began = Instant::now();
         cuda.buffers.drain(|buffer| {
@@ -69,10 +55,7 @@ impl Joiner {
             // SAFETY: this CUPTI completed the buffer.
             for raw in unsafe { cuda.subscription.cupti.records(buffer) } {
                 match Record::parse(raw) {
-                    Some(Record::Operation(mut operation)) => {
-                        if operation.has_valid_time() && !self.can_be_true(&operation, flush) {
-                            discard_time(&mut operation, flush);
-                        }
+                    Some(Record::Operation(operation)) => {
                         self.correlation = operation.correlation;
                         self.join(session, cuda, &operation, raw, frames)
                     }
@@ -86,12 +69,6 @@ impl Joiner {
             self.probes.finish_batch();
         });
         cuda.ring.prepare_after(self.correlation);
-    }
-
-    #[inline]
-    fn can_be_true(&mut self, operation: &Operation, flush: Flush) -> bool {
-        (operation.graph == 0 || self.replays.admit(operation, flush))
-            && self.overtaking.admit(operation)
     }
 
     #[inline]
@@ -158,13 +135,6 @@ impl Joiner {
             window: cuda.sampler.window_number(launch.sample),
         });
     }
-}
-
-#[cold]
-fn discard_time(operation: &mut Operation, flush: Flush) {
-    anomaly::FALSE_TIME.count();
-    log::info(&format!("false time ({flush:?} flush): {operation:?}"));
-    (operation.start, operation.end) = (0, 0);
 }
 
 fn captured_path(cuda: &Cuda, operation: &Operation) -> PathId {

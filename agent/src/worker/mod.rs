@@ -6,9 +6,7 @@ mod health;
 mod identity;
 mod join;
 mod labels;
-mod overtaking;
 mod pc_writer;
-mod replays;
 mod segment;
 mod steering;
 mod timeline_reader;
@@ -153,15 +151,14 @@ impl Worker {
                 .dropped_operations
                 .fetch_add(dropped as u64, Relaxed);
         }
-        self.drain(flush);
+        self.drain();
     }
 
-    fn drain(&mut self, flush: Flush) {
+    fn drain(&mut self) {
         // Calls go first, so that a reader meets a launch before its work.
         self.timeline.drain(self.session, &mut self.frames);
         if let Some(cuda) = cuda::get() {
-            self.joiner
-                .drain(self.session, cuda, flush, &mut self.frames);
+            self.joiner.drain(self.session, cuda, &mut self.frames);
         }
     }
 
@@ -190,7 +187,7 @@ impl Worker {
         // After a panic, or without a launch, CUPTI is best left alone.
         if Session::current().is_some() {
             // What we have goes out first, in case the flush never returns.
-            self.drain(Flush::Finished);
+            self.drain();
             self.frames.send();
             self.collect(Flush::Forced);
             self.pc.finish(&mut self.frames);

@@ -292,19 +292,22 @@ fn records_without_times_count_and_add_no_time() {
 }
 
 #[test]
-fn a_kernel_that_later_ones_on_its_stream_overtook_adds_no_time() {
-    let outcome = launch_loop(40_000, 1)
-        .cuda(Cuda::V12_9)
-        .env("SIM_LOSE_TRACK_OF", "8")
-        .env("SIM_TRACED_LAUNCH_NS", "10000")
-        .run_cleanly();
-    let report = outcome.report("kernel");
-    assert_eq!(report.lost.invalid_time, 1);
-    assert_eq!(total_count(&outcome), 40_000);
-    let true_ns: u64 = outcome.truth().values().map(|(_, ns)| ns).sum();
-    let seen_ns: u64 = report.rows.iter().map(|row| row.total_ns).sum();
-    assert_eq!(seen_ns, true_ns - 707);
-    assert_eq!(outcome.stream().anomalies["false_times_discarded"], 1);
+fn times_stay_true_on_several_streams_when_cupti_12_reuses_its_memory() {
+    let has_true_times = |outcome: &Outcome| {
+        let rows = outcome.report("kernel").rows;
+        let truth = outcome.truth();
+        rows.len() == 8
+            && rows
+                .iter()
+                .all(|row| row.total_ns == truth[&row.label("kernel")].1)
+    };
+    for cuda in [Cuda::V12_4, Cuda::V12_9] {
+        let launch = || launch_loop(800, 4).cuda(cuda).env("SIM_REUSE_EVERY", "100");
+        assert!(has_true_times(&launch().run_cleanly()), "{cuda:?}");
+        let refused = launch().env("SIM_REFUSES_PINNING", "1").run();
+        assert!(!has_true_times(&refused), "{cuda:?}");
+        assert!(refused.stderr.contains("can then give false times"));
+    }
 }
 
 #[test]

@@ -118,6 +118,10 @@ fn claim_callbacks(claims: &mut Claims, release: u32) {
         MULTIPLE_SUBSCRIBERS = "ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED",
     });
     claims.equals("CUPTI_ACTIVITY_FLAG_FLUSH_FORCED", Flush::Forced as u32);
+    claims.equals(
+        "CUPTI_ACTIVITY_ATTR_MEM_ALLOCATION_TYPE_HOST_PINNED",
+        cupti_sys::HOST_PINNED_ATTRIBUTE,
+    );
     same_constants!(claims, callback, "CUPTI_" { API_ENTER });
     same_constants!(claims, domain, "CUPTI_CB_DOMAIN_" { DRIVER_API, RESOURCE });
     same_constants!(claims, resource, "CUPTI_CBID_RESOURCE_" {

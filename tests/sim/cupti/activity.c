@@ -4,6 +4,7 @@
 #include "state.h"
 
 _Atomic size_t dropped_records;
+_Atomic bool times_in_host_memory;
 
 static _Atomic bool enabled[CUPTI_ACTIVITY_KIND_COUNT];
 static _Atomic bool deadlocked;
@@ -32,6 +33,15 @@ void before_driver_work(const sim_call *call) {
   for (uint64_t until = now_ns() + options.traced_launch_ns; now_ns() < until;) {}
 }
 
+// A buffer in GPU memory is wiped for reuse while other streams already write to it.
+static bool start_is_wiped(const sim_operation *operation, uint64_t number) {
+  static _Atomic uint32_t first_stream;
+  if (number == 1) first_stream = operation->stream;
+  bool is_affected = CUPTI_API_VERSION >= VERSION_12_4 && CUPTI_API_VERSION < VERSION_13_0;
+  return is_affected && !times_in_host_memory && is_multiple(number, options.reuse_every) &&
+         operation->stream != first_stream;
+}
+
 void on_operation(const sim_call *call, const sim_operation *operation) {
   pc_on_operation(call, operation);
   CUpti_ActivityKind kind = kind_of(operation->work);
@@ -47,10 +57,10 @@ void on_operation(const sim_call *call, const sim_operation *operation) {
 
   record fresh;
   describe_operation(&fresh, operation, call->correlation_id);
+  if (start_is_wiped(operation, number)) record_times(&fresh)[0] -= NS_PER_SECOND;
   if (is_multiple(number, options.zero_time_every)) memset(record_times(&fresh), 0, 2 * sizeof(uint64_t));
-  uint64_t known_at = operation->known_at;
-  if (number == options.lose_track_of) known_at = record_times(&fresh)[1] = NEVER;
-  if (is_multiple(number, options.drop_every) || !store_record(&fresh, known_at)) dropped_records++;
+  if (is_multiple(number, options.drop_every) || !store_record(&fresh, operation->known_at))
+    dropped_records++;
 }
 
 typedef struct {

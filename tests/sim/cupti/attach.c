@@ -12,9 +12,10 @@ __attribute__((constructor)) static void read_settings(void) {
       .traced_launch_ns = setting("SIM_TRACED_LAUNCH_NS", 0),
       .drop_every = setting("SIM_DROP_EVERY", 0),
       .zero_time_every = setting("SIM_ZERO_TIME_EVERY", 0),
-      .lose_track_of = setting("SIM_LOSE_TRACK_OF", 0),
       .silent_after = setting("SIM_SILENT_AFTER", UINT64_MAX),
       .pool_records = setting("SIM_POOL_RECORDS", 1000),
+      .reuse_every = setting("SIM_REUSE_EVERY", 100000),
+      .refuses_pinning = setting("SIM_REFUSES_PINNING", 0),
       .forced_flush_hangs = setting("SIM_FORCED_FLUSH_HANGS", 0),
       .null_pointers = setting("SIM_NULL_POINTERS", 0),
   };

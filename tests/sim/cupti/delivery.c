@@ -42,12 +42,11 @@ static void shuffle(buffer *done) {
   }
 }
 
-static void close_unfinished(buffer *done) {
+static void zero_unfinished(buffer *done) {
   uint64_t now = now_ns();
   if (done->complete_at <= now) return;
   FOR_EACH_RECORD(held, done) {
     uint64_t *times = record_times(held);
-    if (times && times[1] == NEVER) times[1] = now;
     if (times && times[1] > now) times[0] = times[1] = 0;
   }
 }
@@ -70,7 +69,7 @@ static void deliver(bool open_too, bool (*wanted)(const buffer *, uint64_t)) {
   flush_forbidden = true;
   for (buffer *done = take_buffers(open_too, wanted), *next; done; done = next) {
     next = done->next;
-    close_unfinished(done);
+    zero_unfinished(done);
     convert_times(done);
     shuffle(done);
     complete_buffer(NULL, 0, done->data, done->size, done->used);

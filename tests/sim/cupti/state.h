@@ -13,6 +13,7 @@
 #include "../host.h"
 #include "../tracer.h"
 
+#define VERSION_12_4 22
 #define VERSION_12_9 27
 #define VERSION_13_0 130000
 #define VERSION_13_0_UPDATE_1 130001
@@ -55,9 +56,6 @@ typedef union {
   device_record device;
 } record;
 
-// The end of an operation that CUPTI has lost track of.
-#define NEVER UINT64_MAX
-
 typedef struct buffer {
   uint8_t *data;
   size_t size, used;
@@ -71,8 +69,8 @@ typedef struct buffer {
 // attach.c
 typedef struct {
   uint64_t seed, late_ns, traced_launch_ns, drop_every, zero_time_every, silent_after, pool_records;
-  uint64_t lose_track_of;
-  bool null_pointers, forced_flush_hangs;
+  uint64_t reuse_every;
+  bool refuses_pinning, null_pointers, forced_flush_hangs;
 } settings;
 extern settings options;
 // Whether a driver is loaded. If so, its calls come to this library from now on.
@@ -97,6 +95,7 @@ size_t callback_count(CUpti_CallbackDomain domain);
 
 // activity.c
 extern _Atomic size_t dropped_records;
+extern _Atomic bool times_in_host_memory;
 void on_operation(const sim_call *call, const sim_operation *operation);
 void on_replayed(const sim_graph *executable, uint64_t end);
 void on_devices_ready(void);
