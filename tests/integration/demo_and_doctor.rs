@@ -83,7 +83,7 @@ fn doctor_notes_an_old_cupti_and_a_setting_that_the_agent_ignores() {
     let launch = launch.env("WARPLIGHT_MODE", "Trace ");
     let outcome = launch.env("WARPLIGHT_BUDGET", "lots").run();
     assert!(outcome.status.success(), "{outcome:?}");
-    for fact in ["traces throughout", "\"lots\" is not valid"] {
+    for fact in ["traces throughout", "host memory", "\"lots\" is not valid"] {
         assert!(outcome.stdout.contains(fact), "{fact} in {outcome:?}");
     }
 }
