@@ -133,7 +133,7 @@ fn describe_timing(cupti_version: u32) -> Option<Finding> {
             Note.on(
                 "times",
                 "this CUPTI is safe only with its times in host memory, which makes each kernel \
-             about 0.6 µs longer",
+             up to 0.7 µs longer",
             )
         })
 }

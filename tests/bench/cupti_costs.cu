@@ -68,6 +68,7 @@ static void watch() {
 
 struct Settings {
   size_t buffer_bytes = LARGEST_BUFFER;
+  // CUPTI's own default is not pinned.
   uint8_t per_thread = 1, pinned = 1, zeroed = 0;
 };
 
