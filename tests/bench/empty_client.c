@@ -51,6 +51,13 @@ static void check(CUptiResult result, const char *call) {
 
 #define CHECKED(function, ...) check(CUPTI(function)(__VA_ARGS__), #function)
 
+static void pin_times_as_the_agent_does(void) {
+  uint32_t version;
+  CHECKED(cuptiGetVersion, &version);
+  if (version < 19 || version >= 130001) return;
+  CHECKED(cuptiActivitySetAttribute, CUPTI_ACTIVITY_ATTR_MEM_ALLOCATION_TYPE_HOST_PINNED, &(size_t){1}, &(uint8_t){1});
+}
+
 static uint8_t *new_buffer(void) {
   uint8_t *buffer = aligned_alloc(4096, BUFFER_BYTES);
   if (!buffer) fail("aligned_alloc", "out of memory");
@@ -161,6 +168,7 @@ int InitializeInjection(void) {
   CHECKED(cuptiSubscribe, &subscriber, pauses ? on_callback_then_pause : on_callback, NULL);
   for (size_t i = 0; i < COUNT(resources); i++)
     CHECKED(cuptiEnableCallback, 1, subscriber, CUPTI_CB_DOMAIN_RESOURCE, resources[i]);
+  pin_times_as_the_agent_does();
   if (traces || pauses) watch_launches(subscriber, traces);
   if (traces) set_tracing(1);
   return 1;

@@ -88,3 +88,11 @@ fn the_page_shows_reasons_lines_and_ranges_as_text() {
     assert_eq!(ranges, json!(expected));
     assert!(trust.to_string().contains("is an estimate"), "{trust}");
 }
+
+#[test]
+fn the_page_holds_no_paths_of_sources() {
+    let outcome = sampled("steps").run_cleanly();
+    let page = fs::read_to_string(&export_file(&outcome.recording(), "html", &[]).path).unwrap();
+    assert!(page.contains(r#""place":"kernels.cu:12""#));
+    assert!(!page.contains(r#""file":"#));
+}

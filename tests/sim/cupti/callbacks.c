@@ -2,6 +2,7 @@
 #include "state.h"
 
 _Atomic uint32_t next_correlation_id;
+_Atomic bool has_context;
 _Atomic int threads_in_driver;
 _Thread_local bool thread_has_called_cuda, flush_forbidden;
 
@@ -71,6 +72,7 @@ static void show_resource(uint32_t callback_id, const sim_resource *resource) {
 
 void on_resource(uint32_t callback_id, const sim_resource *resource) {
   if (callback_id == CUPTI_CBID_RESOURCE_CU_INIT_FINISHED) on_devices_ready();
+  if (callback_id == CUPTI_CBID_RESOURCE_CONTEXT_CREATED) has_context = true;
   pc_before_callback(callback_id, resource);
   if (callback_enabled(CUPTI_CB_DOMAIN_RESOURCE, callback_id)) show_resource(callback_id, resource);
   pc_after_callback(callback_id, resource);

@@ -65,7 +65,7 @@ CUptiResult cuptiActivitySetAttribute(CUpti_ActivityAttribute attribute, size_t 
 #endif
   if (attribute == CUPTI_ACTIVITY_ATTR_MEM_ALLOCATION_TYPE_HOST_PINNED) {
     if (options.refuses_pinning) return CUPTI_ERROR_NOT_SUPPORTED;
-    times_in_host_memory = *(uint8_t *)value;
+    if (!has_context) times_in_host_memory = *(uint8_t *)value;
   }
   bool known = attribute <= CUPTI_ACTIVITY_ATTR_MEM_ALLOCATION_TYPE_HOST_PINNED;
   return known ? CUPTI_SUCCESS : CUPTI_ERROR_INVALID_PARAMETER;

@@ -78,6 +78,7 @@ bool attach_to_driver(void);
 
 // callbacks.c
 extern _Atomic uint32_t next_correlation_id;
+extern _Atomic bool has_context;
 // Threads that are past their entry callbacks and have not reached their exit callbacks.
 extern _Atomic int threads_in_driver;
 extern _Thread_local bool thread_has_called_cuda;
