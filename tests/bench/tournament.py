@@ -14,12 +14,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from contenders import RECORDING, Contender
+from report import Report, count
 from results import Results, Series
 from toolchain import Failure, Toolchain
 from worker import Worker
 from workloads import FLOOD, Workload
-
-from report import Report, count
 
 START_SECONDS, WARM_UP_SECONDS, TURN_SECONDS, EXIT_SECONDS = 90, 45, 15, 20
 FLOOD_MS = 1000

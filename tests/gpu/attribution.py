@@ -4,11 +4,10 @@ import json
 import re
 
 from registry import gpu_test
+from report import DEVICE_COPY, MEMSET, UPLOAD, Counts, count, counts_by_name, total_ns
 from toolchain import PROGRAMS, Source
 from tracing import REFERENCE, REFERENCE_COUNTS
 from trial import Trial, script
-
-from report import DEVICE_COPY, MEMSET, UPLOAD, Counts, count, counts_by_name, total_ns
 
 GRAPHS = Source(PROGRAMS / "graphs.cu")
 FIRST, SECOND = "first(int)", "second(int)"

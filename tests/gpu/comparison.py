@@ -1,10 +1,9 @@
 """Warplight and nsys, on separate runs of one program, give the same profile."""
 
 from registry import gpu_test
+from report import count, counts_by_name, times_by_name, total_ns
 from tracing import REFERENCE
 from trial import Command, Trial, script
-
-from report import count, counts_by_name, times_by_name, total_ns
 
 
 def check_against_nsys(trial: Trial, command: Command) -> None:

@@ -11,12 +11,11 @@ from typing import Any
 
 import machine
 from registry import gpu_test
+from report import count
 from safety import CALLS, ENDINGS
 from sampling import STRESS
 from toolchain import PROGRAMS, Failure, Source
 from trial import Trial, script
-
-from report import count
 
 STALLS = Source(PROGRAMS / "stalls.cu", ("-lineinfo",))
 ON = ("--pc-sampling",)

@@ -5,11 +5,10 @@ import signal
 import sqlite3
 
 from registry import gpu_test
+from report import count
 from toolchain import PROGRAMS, Source
 from tracing import REFERENCE, REFERENCE_COUNTS
 from trial import Output, Trial, script
-
-from report import count
 
 SOAK = Source(PROGRAMS / "soak.cu")
 ENDINGS = Source(PROGRAMS / "endings.cu")

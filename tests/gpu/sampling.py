@@ -4,11 +4,10 @@ import re
 import time
 
 from registry import gpu_test
+from report import Row, count, counts_by_name, times_by_name, total_ns
 from toolchain import PROGRAMS, Failure, Source
 from trial import Trial, script
 from worker import Worker
-
-from report import Row, count, counts_by_name, times_by_name, total_ns
 
 TIGHT_LOOP = Source(PROGRAMS / "tight_loop.cu")
 STRESS = Source(PROGRAMS / "stress.cu")

@@ -4,9 +4,6 @@ from dataclasses import replace
 
 import machine
 from registry import gpu_test
-from toolchain import PROGRAMS, Source
-from trial import Trial, script
-
 from report import (
     DEVICE_COPY,
     DOWNLOAD,
@@ -16,6 +13,8 @@ from report import (
     count,
     times_by_name,
 )
+from toolchain import PROGRAMS, Source
+from trial import Trial, script
 
 REFERENCE = Source(PROGRAMS / "reference.cu")
 ENTRY_POINTS = Source(PROGRAMS / "entry_points.cu")

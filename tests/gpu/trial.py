@@ -15,9 +15,8 @@ from pathlib import Path
 from typing import Any
 
 import machine
-from toolchain import PROGRAMS, Failure, Source, Toolchain
-
 from report import Counts, Report, Row
+from toolchain import PROGRAMS, Failure, Source, Toolchain
 
 Command = Sequence[str | Path]
 LOGGED_CHARACTERS = 6000
