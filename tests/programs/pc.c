@@ -111,15 +111,19 @@ static void serves(void) {
 }
 
 // Writes many times a small size cap, over several sums of samples.
-static void rotates(void) {
+static void pad(int fillers) {
   sim_module *module = load(0, code());
   REPEAT(300) {
     gather(module, 0, 1, loading);
-    REPEAT(100) sim_kernel("filler", 1);
+    REPEAT(fillers) sim_kernel("filler", 1);
     usleep(10000);
   }
 }
 
+static void trickles(void) { pad(100); }
+
+static void rotates(void) { pad(1500); }
+
 SCENARIOS({"steps", steps}, {"unloads", unloads}, {"resets", resets}, {"devices", devices}, {"large", large},
           {"forks", forks}, {"exits", exits}, {"serves", serves}, {"rotates", rotates},
-          {"secretive", secretive}, {"churns", churns})
+          {"trickles", trickles}, {"secretive", secretive}, {"churns", churns})

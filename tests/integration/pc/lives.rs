@@ -79,8 +79,9 @@ fn past_either_cap_samples_show_offsets_and_a_notice_says_why() {
 
 #[test]
 fn a_cubin_comes_again_when_the_file_that_held_it_may_be_deleted() {
+    // Room for several full frames: one that passes the cap would delete every file before it.
     let outcome = sampled("rotates")
-        .env("WARPLIGHT_MAX_MIB", "0.1")
+        .env("WARPLIGHT_MAX_MIB", "2")
         .run_cleanly();
     let streams = outcome.streams();
     let is_rotated = |name: &str| name.rsplit('-').next().unwrap().contains('_');
@@ -119,7 +120,7 @@ fn another_profiler_sees_what_it_would_see_alone_and_tracing_resumes() {
 
 #[test]
 fn sample_mode_estimates_without_pausing_and_says_so() {
-    let launch = sampled("rotates").env("WARPLIGHT_MODE", "sample");
+    let launch = sampled("trickles").env("WARPLIGHT_MODE", "sample");
     let outcome = launch.env("WARPLIGHT_WINDOW", "50").run_cleanly();
     let report = outcome.report("kernel");
     assert_eq!(report.lost.dropped, 0);
