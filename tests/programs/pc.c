@@ -110,8 +110,8 @@ static void serves(void) {
   sim_module_unload(module);
 }
 
-// Writes many times a small size cap, over several sums of samples.
-static void pad(int fillers) {
+// Lasts for several sums of samples.
+static void gather_among_fillers(int fillers) {
   sim_module *module = load(0, code());
   REPEAT(300) {
     gather(module, 0, 1, loading);
@@ -120,9 +120,10 @@ static void pad(int fillers) {
   }
 }
 
-static void trickles(void) { pad(100); }
+static void trickles(void) { gather_among_fillers(100); }
 
-static void rotates(void) { pad(1500); }
+// Writes several times a size cap of 2 MiB.
+static void rotates(void) { gather_among_fillers(1500); }
 
 SCENARIOS({"steps", steps}, {"unloads", unloads}, {"resets", resets}, {"devices", devices}, {"large", large},
           {"forks", forks}, {"exits", exits}, {"serves", serves}, {"rotates", rotates},
