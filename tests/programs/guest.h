@@ -17,6 +17,7 @@ static const CUpti_ActivityKind kinds[] = {CUPTI_ACTIVITY_KIND_MEMCPY, CUPTI_ACT
 static atomic_int callbacks, other_callbacks, kernels, other_kernels, copies, other_records, mistimed, buffers_out;
 static uint64_t (*clock_in_use)(void) = now_ns;
 static uint64_t session_began;
+static atomic_bool has_launched, visit_is_over;
 
 static uint64_t own_clock(void) { return now_ns() - 1000000 * NS_PER_SECOND; }
 
@@ -44,6 +45,8 @@ static void on_complete(CUcontext context, uint32_t stream, uint8_t *data, size_
     mistimed += kernel->start + CLOCK_TOLERANCE_NS < session_began ||
                 kernel->end > clock_in_use() + CLOCK_TOLERANCE_NS;
   }
+  // The launching thread then needs its next buffer before this one is back.
+  if (has_launched) usleep(10000);
   free(data);
   buffers_out--;
 }
@@ -82,8 +85,6 @@ static void visit_twice(int habits) {
          callbacks, other_kernels, other_records, other_callbacks, mistimed, buffers_out);
 }
 
-static atomic_bool has_launched, visit_is_over;
-
 static void *launch_throughout(void *unused) {
   while (!visit_is_over) RANGE("beside") kernel("work"), has_launched = true;
   finish_kernels("afterwards", 5);
@@ -96,7 +97,7 @@ static void beside_a_launching_thread(void) {
   usleep(50000);
   session(0);
   // The agent takes tracing back once its worker has collected the guest's last buffer.
-  usleep(500000);
+  meet_test("stopped");
   visit_is_over = true;
   pthread_join(other, NULL);
 }

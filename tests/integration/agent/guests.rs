@@ -60,12 +60,28 @@ fn a_guest_that_finds_cupti_by_dlsym() {
     check_sharing(|| Launch::program("guest_by_dlsym"), Cuda::V13_0);
 }
 
+/// One thread launches all through a guest's visit. What it launches afterwards must be recorded.
+fn check_visit_beside_launches(guest: Launch) {
+    // Slow launches keep the thread inside one, and keep the backlog from filling.
+    let launch = guest.arg("beside").env("SIM_TRACED_LAUNCH_NS", "500000");
+    let mut running = launch.loading(Loading::Preload).start();
+    running.wait_for_line("stopped");
+    running.wait_for_notice("recording goes on");
+    let outcome = running.finish();
+    assert!(outcome.status.success(), "{outcome:?}");
+    assert_eq!(outcome.stderr, "");
+    assert_eq!(outcome.counts("range").get("afterwards"), Some(&5));
+}
+
 #[test]
 fn a_guests_arrival_silences_no_thread_that_is_launching() {
-    let launch = Launch::program("guest_by_dlsym").arg("beside");
-    let launch = launch.loading(Loading::Preload);
-    let outcome = launch.env("SIM_TRACED_LAUNCH_NS", "500000").run_cleanly();
-    assert_eq!(outcome.counts("range").get("afterwards"), Some(&5));
+    check_visit_beside_launches(Launch::program("guest_by_dlsym"));
+}
+
+#[test]
+fn a_guest_gives_tracing_back_though_pc_sampling_keeps_records_coming() {
+    let guest = Launch::executable(compile::cupti_program("guest_linked", Cuda::V13_0));
+    check_visit_beside_launches(guest.cuda(Cuda::V13_0).env("WARPLIGHT_PC_SAMPLING", "1"));
 }
 
 #[test]

@@ -261,6 +261,17 @@ impl Running {
         });
     }
 
+    /// Waits until the recording holds a notice with these words.
+    #[track_caller]
+    pub fn wait_for_notice(&mut self, words: &str) {
+        self.wait_until(|running| {
+            thread::sleep(Duration::from_millis(50));
+            let streams = stream::read_all(&running.recording());
+            let mut notices = streams.iter().flat_map(|stream| &stream.notices);
+            notices.any(|it| it.contains(words))
+        });
+    }
+
     /// Signals the program and its children.
     pub fn signal(&self, signal: i32) {
         // SAFETY: the group is the one that `start` made for this child.

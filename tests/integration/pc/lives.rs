@@ -113,9 +113,6 @@ fn another_profiler_sees_what_it_would_see_alone_and_tracing_resumes() {
         // Its 200 kernels are missing from our operations, and not from our samples.
         assert_eq!(samples(&outcome, &[])["samples"], 260 * 1000 * 128 / 32);
     }
-    let beside = guest("beside", Loading::Preload).env("WARPLIGHT_PC_SAMPLING", "1");
-    let outcome = beside.env("SIM_VIRTUAL_TIME", "1").run_cleanly();
-    assert_eq!(outcome.counts("range")["afterwards"], 5);
 }
 
 #[test]
