@@ -5,7 +5,7 @@ use std::os::unix::process::ExitStatusExt;
 use warplight_proto::Damage;
 use warplight_proto::v1::Ending;
 
-use crate::harness::{Cuda, Launch, Loading, Outcome, counts, stream};
+use crate::harness::{Cuda, Launch, Loading, Outcome, counts};
 
 fn ending(name: &str) -> Launch {
     Launch::program("endings").arg(name)
@@ -96,8 +96,8 @@ fn after_a_hang_the_report_names_the_launches_that_never_finished() {
         let mut running = launch.start();
         running.wait_for_operations("early", 10);
         running.answer();
-        running.wait_until(|running| {
-            let stream = stream::read_all(&running.recording()).remove(0);
+        running.wait_for_streams(|streams| {
+            let stream = &streams[0];
             stream.calls.len() == 15 && stream.operations.len() == operations
         });
         running.signal(libc::SIGKILL);

@@ -7,7 +7,7 @@ use std::os::unix::fs::PermissionsExt;
 use warplight_proto::v1::{Ending, Mode};
 use warplight_proto::{Damage, FILE_EXTENSION};
 
-use crate::harness::{Cuda, Launch, Loading, counts, stream};
+use crate::harness::{Cuda, Launch, Loading, counts};
 
 #[test]
 fn every_way_of_loading_records_ranges_opened_before_cuda() {
@@ -145,10 +145,7 @@ fn children_get_files_of_their_own() {
 #[test]
 fn finished_work_reaches_the_file_while_the_program_idles_and_survives_a_kill() {
     let mut running = Launch::program("operations").arg("then-idle").start();
-    running.wait_until(|running| {
-        let streams = stream::read_all(&running.recording());
-        streams.iter().any(|stream| stream.operations.len() == 10)
-    });
+    running.wait_for_streams(|streams| streams.iter().any(|stream| stream.operations.len() == 10));
     running.signal(libc::SIGKILL);
     let outcome = running.finish();
     assert_eq!(outcome.counts("range"), counts([("early", 10)]));

@@ -13,9 +13,10 @@ use std::{env, thread};
 
 use tempfile::TempDir;
 
+use super::Arch;
 use super::compile::{self, Cuda};
 use super::outcome::{Outcome, RECORDING, TRUTH};
-use super::{Arch, stream};
+use super::stream::{self, Stream};
 
 /// Long enough for a busy machine: it only turns a hang into a failure.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -250,12 +251,19 @@ impl Running {
         writeln!(self.child.stdin.as_mut().unwrap()).unwrap();
     }
 
+    /// Waits until what has been recorded so far meets the condition.
+    #[track_caller]
+    pub fn wait_for_streams(&mut self, condition: impl Fn(&[Stream]) -> bool) {
+        self.wait_until(|running| {
+            thread::sleep(Duration::from_millis(50));
+            condition(&stream::read_all(&running.recording()))
+        });
+    }
+
     /// Waits until the recording holds this many operations under the range path.
     #[track_caller]
     pub fn wait_for_operations(&mut self, path: &str, count: usize) {
-        self.wait_until(|running| {
-            thread::sleep(Duration::from_millis(50));
-            let streams = stream::read_all(&running.recording());
+        self.wait_for_streams(|streams| {
             let operations = streams.iter().flat_map(|stream| &stream.operations);
             operations.filter(|it| it.owner.path == path).count() >= count
         });
@@ -264,9 +272,7 @@ impl Running {
     /// Waits until the recording holds a notice with these words.
     #[track_caller]
     pub fn wait_for_notice(&mut self, words: &str) {
-        self.wait_until(|running| {
-            thread::sleep(Duration::from_millis(50));
-            let streams = stream::read_all(&running.recording());
+        self.wait_for_streams(|streams| {
             let mut notices = streams.iter().flat_map(|stream| &stream.notices);
             notices.any(|it| it.contains(words))
         });
