@@ -1,7 +1,10 @@
 //! Runs on the worker, and keeps the plan within the overhead budget.
 
 use super::ledger::Ledger;
-use super::{MAX_LEVEL, Plan, SECONDS_PER_OPERATION, Sample, Sampler, ratio, scramble, settle};
+use super::{
+    MAX_LEVEL, Plan, SECONDS_PER_OPERATION, Sample, Sampler, cost_of_eager_launches, ratio,
+    scramble, settle,
+};
 use crate::os;
 
 /// Smaller windows give a better estimate, and more switches.
@@ -20,7 +23,8 @@ const SITE_SHARE: f64 = 0.5;
 
 pub struct Controller {
     budget: f64,
-    window_operations: f64,
+    /// `None` unless the user has chosen.
+    window_operations: Option<f64>,
     /// Counts the plans, from a random start.
     seed: u64,
     /// Eager launches and graph launches a second.
@@ -40,16 +44,16 @@ struct Recent {
 
 impl Controller {
     pub fn new(budget: f64, window_operations: Option<f64>) -> Self {
-        let mut controller = Self::seeded(budget, os::random());
-        controller.window_operations = window_operations.unwrap_or(controller.window_operations);
-        controller
+        Self {
+            window_operations,
+            ..Self::seeded(budget, os::random())
+        }
     }
 
     pub(super) fn seeded(budget: f64, seed: u64) -> Self {
         Self {
             budget,
-            window_operations: (budget / SECONDS_PER_OPERATION / WINDOWS_PER_SECOND)
-                .clamp(MIN_WINDOW_OPERATIONS, MAX_WINDOW_OPERATIONS),
+            window_operations: None,
             seed,
             launch_rates: [0.0; 2],
             recent: Recent::default(),
@@ -89,7 +93,9 @@ impl Controller {
         for (rate, count) in self.launch_rates.iter_mut().zip(launches) {
             *rate = kept * *rate + (1.0 - kept) * count as f64 / seconds;
         }
-        if let Some(plan) = sampler.plan() {
+        let is_idle = launches == [0; 2];
+        // A plan that followed the rates down would trace the start of each burst in full.
+        if let Some(plan) = sampler.plan().filter(|_| !is_idle) {
             let (level, block_bits) = self.shape_after(plan, can_pause);
             if (level, block_bits) != (plan.level, plan.block_bits) {
                 self.seed = self.seed.wrapping_add(1);
@@ -100,7 +106,6 @@ impl Controller {
                 }));
             }
         }
-        let is_idle = launches == [0; 2];
         self.ledger
             .review(&sampler.sites, seconds, is_idle, SITE_SHARE * self.budget);
         if !is_idle {
@@ -110,16 +115,20 @@ impl Controller {
 
     fn shape_after(&self, plan: Plan, can_pause: bool) -> (u8, u8) {
         let [eager, graphs] = self.launch_rates;
-        let operations =
-            eager + graphs * ratio(self.recent.graph_operations, self.recent.graph_launches);
+        let nodes = graphs * ratio(self.recent.graph_operations, self.recent.graph_launches);
+        let operations = eager + nodes;
+        let full_cost = cost_of_eager_launches(eager) + nodes * SECONDS_PER_OPERATION;
         let overrun = if can_pause {
             ratio(self.recent.traced, self.recent.wanted).min(MAX_OVERRUN)
         } else {
             1.0
         };
-        let affordable = self.budget / SECONDS_PER_OPERATION;
-        let ideal_level = (operations * overrun / affordable).log2();
-        let ideal_bits = (self.window_operations / ratio(operations, eager + graphs)).log2();
+        let affordable = self.budget * ratio(operations, full_cost);
+        let fitting =
+            (affordable / WINDOWS_PER_SECOND).clamp(MIN_WINDOW_OPERATIONS, MAX_WINDOW_OPERATIONS);
+        let window_operations = self.window_operations.unwrap_or(fitting);
+        let ideal_level = (full_cost * overrun / self.budget).log2();
+        let ideal_bits = (window_operations / ratio(operations, eager + graphs)).log2();
         let level = settle(plan.level, ideal_level, MAX_LEVEL);
         let block_bits = if level == 0 {
             0

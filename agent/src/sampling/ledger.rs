@@ -12,8 +12,9 @@ const STILL_HEAVY_FACTOR: f64 = 4.0;
 const MAX_HEAVY_LAUNCH_SHARE: f64 = 0.25;
 /// A light site stays new until this many of its launches have been seen.
 const LAUNCHES_TO_KNOW: f64 = 8.0;
-/// Truth comes before cost: this many of a heavy site's launches are traced whatever the budget.
-const MIN_HEAVY_PER_SECOND: f64 = 4.0;
+/// Truth comes before cost: about this many of a heavy site's launches are traced whatever the budget.
+/// At 4, its total over 30 s can be 6% off.
+const MIN_HEAVY_PER_SECOND: f64 = 6.0;
 const RATE_MEMORY_SECONDS: f64 = 5.0;
 /// A light site unseen for this long is too rare for the windows, or gone. Its slot starts afresh.
 const FORGET_AFTER_SECONDS: f64 = 2.0;

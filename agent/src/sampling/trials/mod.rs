@@ -25,6 +25,8 @@ const DEFAULT_BUDGET: f64 = 0.01;
 const MAX_MISSES: u64 = 8;
 /// In budgets. Levels are powers of two, and new and heavy sites cost extra.
 const MAX_COST: f64 = 3.0;
+/// What the launches that are traced whatever the budget add to that, for a graph of 1,000 nodes.
+const HEAVY_GRAPH_COST: f64 = 0.9;
 
 #[derive(Debug, Default)]
 struct Figures {
@@ -86,25 +88,25 @@ impl Figures {
     }
 }
 
-/// Each line is a test: the workload and the budget.
+/// Each line is a test: the workload, the budget, and any cost that it is allowed beyond the usual.
 macro_rules! accurate {
-    ($($name:ident: $step:expr, $budget:expr;)*) => {$(
+    ($($name:ident: $step:expr, $budget:expr $(, $extra:expr)?;)*) => {$(
         #[test]
         fn $name() {
             let figures = measure($step, $budget);
             assert!(figures.total_error < 0.05 && figures.share_error < 0.02);
             assert!(figures.mean_error.abs() < 0.005, "the estimate is biased");
             assert!(figures.mean_kernel_errors.iter().all(|error| error.abs() < 0.03));
-            assert!(figures.cost < MAX_COST);
+            assert!(figures.cost < MAX_COST $(+ $extra)?);
         }
     )*};
 }
 
 accurate! {
-    // The default budget would trace all of these three.
-    tiny_kernels_lead_each_burst: workloads::tiny_kernels_lead_each_burst, 0.003;
-    graph_beside_eager_launch: workloads::graph_beside_eager_launch, 0.0008;
-    busy_thread_and_quiet_thread: workloads::busy_thread_and_quiet_thread, 0.0015;
+    // The default budget would trace all or most of these three.
+    tiny_kernels_lead_each_burst: workloads::tiny_kernels_lead_each_burst, 0.008;
+    graph_beside_eager_launch: workloads::graph_beside_eager_launch, 0.001;
+    busy_thread_and_quiet_thread: workloads::busy_thread_and_quiet_thread, 0.004;
     steady: workloads::steady, DEFAULT_BUDGET;
     rare: workloads::rare, DEFAULT_BUDGET;
     rare_after_numbered_ranges: workloads::rare_after_numbered_ranges, DEFAULT_BUDGET;
@@ -122,6 +124,24 @@ accurate! {
     slowed_by_tracing: workloads::slowed_by_tracing, DEFAULT_BUDGET;
     deep_queue: workloads::deep_queue, DEFAULT_BUDGET;
     graph_decode: workloads::graph_decode, DEFAULT_BUDGET;
-    long_and_short_graphs: workloads::long_and_short_graphs, DEFAULT_BUDGET;
-    graph_among_eager_launches: workloads::graph_among_eager_launches, DEFAULT_BUDGET;
+    long_and_short_graphs: workloads::long_and_short_graphs, DEFAULT_BUDGET, HEAVY_GRAPH_COST;
+    graph_among_eager_launches: workloads::graph_among_eager_launches, DEFAULT_BUDGET, HEAVY_GRAPH_COST;
+}
+
+#[test]
+fn a_burst_after_a_long_rest_is_not_traced_in_full() {
+    let mut run = Run::new(Conditions {
+        seed: 1,
+        budget: DEFAULT_BUDGET,
+        can_pause: true,
+    });
+    let mut cost_of_burst = |steps| {
+        let before = run.cost_seconds;
+        (0..steps).for_each(|_| workloads::steady(&mut run));
+        run.sleep(RUN_NS);
+        run.cost_seconds - before
+    };
+    let in_full = cost_of_burst(40);
+    cost_of_burst(2000);
+    assert!(cost_of_burst(40) < in_full / 4.0);
 }

@@ -6,7 +6,7 @@ use super::error_bound::ErrorBound;
 use super::model::Sampling;
 use crate::sampling::{
     Controller, LastDraw, SECONDS_PER_OPERATION, SECONDS_PER_WINDOW, Sample, Sampler, Site,
-    scramble,
+    cost_of_eager_launches, scramble,
 };
 use crate::tables::paths::PathId;
 
@@ -43,6 +43,8 @@ pub struct Run {
     last_tick: u64,
     launches: [u64; 2],
     in_flight: VecDeque<Traced>,
+    /// Of tracing one eager launch, at the pace of the latest tick.
+    eager_cost_seconds: f64,
     pub cost_seconds: f64,
     pub truth: [u64; KERNELS],
     pub estimates: [u64; KERNELS],
@@ -80,6 +82,7 @@ impl Run {
             last_tick: 0,
             launches: [0; 2],
             in_flight: VecDeque::new(),
+            eager_cost_seconds: SECONDS_PER_OPERATION,
             cost_seconds: 0.0,
             truth: [0; KERNELS],
             estimates: [0; KERNELS],
@@ -118,7 +121,10 @@ impl Run {
             self.tracing_until = self.graphs_end.max(self.now_ns) + PAUSE_DELAY_NS;
         }
         if self.now_ns <= self.tracing_until || !self.conditions.can_pause {
-            self.cost_seconds += nodes as f64 * SECONDS_PER_OPERATION;
+            self.cost_seconds += match nodes {
+                1 => self.eager_cost_seconds,
+                _ => nodes as f64 * SECONDS_PER_OPERATION,
+            };
             self.now_ns += self.slowdown_ns;
             self.in_flight.push_back(Traced {
                 sample,
@@ -144,6 +150,10 @@ impl Run {
             self.collect(self.last_tick);
             let launches = std::mem::take(&mut self.launches);
             let (seconds, can_pause) = (TICK_NS as f64 / 1e9, self.conditions.can_pause);
+            if launches[0] > 0 {
+                let pace = launches[0] as f64 / seconds;
+                self.eager_cost_seconds = cost_of_eager_launches(pace) / pace;
+            }
             self.controller
                 .adjust(&self.sampler, launches, seconds, can_pause);
         }
