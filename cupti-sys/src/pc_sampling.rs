@@ -1,6 +1,6 @@
 //! CUPTI's PC sampling, from CUDA 12.4, which gave its records their present size.
 //!
-//! `cuptiPCSamplingStart` and `Stop` are left out on purpose: see the agent's `pc` module.
+//! `cuptiPCSamplingStop` is left out on purpose: see the agent's `pc::windows` module.
 
 use std::ffi::{CStr, CString, c_char};
 use std::mem::ManuallyDrop;
@@ -11,6 +11,7 @@ use libloading::os::unix::Library;
 use crate::{CallError, Cupti};
 
 mod buffer;
+pub mod calls;
 pub mod layout;
 
 pub use buffer::{Buffer, Pc};
@@ -45,6 +46,8 @@ pub struct Configuration<'a> {
     pub hardware_buffer_bytes: Option<usize>,
     /// How often CUPTI's threads empty that buffer.
     pub decode_period_ms: u32,
+    /// Sampling begins with [`PcSampling::start`], and not with the context's next launch.
+    pub awaits_start: bool,
 }
 
 macro_rules! functions {
@@ -78,6 +81,7 @@ functions! {
     cuptiProfilerInitialize(*mut InitializeParams);
     cuptiProfilerGetCounterAvailability(*mut AvailabilityParams);
     cuptiPCSamplingEnable(*mut ContextParams);
+    cuptiPCSamplingStart(*mut ContextParams);
     cuptiPCSamplingDisable(*mut ContextParams);
     cuptiPCSamplingGetNumStallReasons(*mut ReasonCountParams);
     cuptiPCSamplingGetStallReasons(*mut ReasonParams);
@@ -128,9 +132,13 @@ impl PcSampling {
         call!(self.cuptiProfilerGetCounterAvailability(&mut question))
     }
 
-    /// Sampling begins with the context's next launch.
     pub fn enable(&self, context: Context) -> Result<(), CallError> {
         call!(self.cuptiPCSamplingEnable(&mut params!(ContextParams { context })))
+    }
+
+    /// Takes the counters. If they are in use, CUPTI shuts down.
+    pub fn start(&self, context: Context) -> Result<(), CallError> {
+        call!(self.cuptiPCSamplingStart(&mut params!(ContextParams { context })))
     }
 
     /// Leaves the last samples in the buffer that was given to [`Self::configure`].
@@ -187,6 +195,8 @@ impl PcSampling {
         ];
         let size = |bytes| Attribute::number(attribute::HARDWARE_BUFFER_SIZE, bytes);
         attributes.extend(wanted.hardware_buffer_bytes.map(size));
+        let control = || Attribute::number(attribute::ENABLE_START_STOP_CONTROL, 1);
+        attributes.extend(wanted.awaits_start.then(control));
         let mut params = about(context, &mut attributes);
         call!(self.cuptiPCSamplingSetConfigurationAttribute(&mut params))
     }

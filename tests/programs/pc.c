@@ -1,24 +1,9 @@
-// Kernels with hot spots in the code at $CUBIN, which is kernels.ptx for sm_90.
-#include "cubin.h"
-#include "process.h"
+// Programs that are sampled from start to end.
+#include "pc.h"
 
 #include <sys/stat.h>
 
-// 2,000 samples at a period of 2^16.
-#define UNIT_NS 1024000
-
-static const sim_hotspot loading[] = {{0x50, "long_scoreboard", 90}, {0x80, "selected", 10}, {0}};
 static const sim_hotspot blocked[] = {{0x50, "barrier", 100}, {0}};
-static const sim_hotspot computing[] = {{0x50, "math_pipe_throttle", 75}, {0x70, "selected", 25}, {0}};
-
-static cubin code(void) { return read_cubin(getenv("CUBIN")); }
-
-static sim_module *load(uint32_t device, cubin it) { return sim_module_load(device, it.image, it.bytes); }
-
-static void gather(const sim_module *module, uint32_t device, int units, const sim_hotspot *where) {
-  CHECK(SIM_SUBMIT(.name = "_Z6gatherPj", .ns = units * UNIT_NS, .route.device = device, .module = module,
-                   .hotspots = where) == 0);
-}
 
 // One kernel behaves differently in two ranges, and another runs in a graph.
 static void steps(void) {
@@ -110,21 +95,16 @@ static void serves(void) {
   sim_module_unload(module);
 }
 
-// Lasts for several sums of samples.
-static void gather_among_fillers(int fillers) {
+// Lasts for several sums of samples, and writes several times a size cap of 2 MiB.
+static void rotates(void) {
   sim_module *module = load(0, code());
   REPEAT(300) {
     gather(module, 0, 1, loading);
-    REPEAT(fillers) sim_kernel("filler", 1);
+    REPEAT(1500) sim_kernel("filler", 1);
     usleep(10000);
   }
 }
 
-static void trickles(void) { gather_among_fillers(100); }
-
-// Writes several times a size cap of 2 MiB.
-static void rotates(void) { gather_among_fillers(1500); }
-
 SCENARIOS({"steps", steps}, {"unloads", unloads}, {"resets", resets}, {"devices", devices}, {"large", large},
           {"forks", forks}, {"exits", exits}, {"serves", serves}, {"rotates", rotates},
-          {"trickles", trickles}, {"secretive", secretive}, {"churns", churns})
+          {"secretive", secretive}, {"churns", churns})

@@ -103,6 +103,10 @@ impl CallbackTable {
         }
     }
 
+    pub fn ids() -> impl Iterator<Item = u32> {
+        1..IDS
+    }
+
     pub fn domains() -> impl Iterator<Item = u32> {
         1..DOMAINS
     }

@@ -21,11 +21,28 @@ const SPARE_BUFFER_WORDS: usize = 32 << 10;
 /// these, whose records are then counted as dropped. They last only while CUPTI holds them.
 static SPARE_BUFFERS: Mutex<Vec<Vec<u64>>> = Mutex::new(Vec::new());
 
-pub fn for_mode(mode: Mode) -> Callback {
-    if mode == Mode::Sample {
-        on_callback::<true>
-    } else {
-        on_callback::<false>
+pub fn for_mode(mode: Mode, has_pc_windows: bool) -> Callback {
+    match (mode, has_pc_windows) {
+        (Mode::Sample, false) => on_callback::<true>,
+        (Mode::Sample, true) => on_callback_among_pc_windows::<true>,
+        (_, false) => on_callback::<false>,
+        (_, true) => on_callback_among_pc_windows::<false>,
+    }
+}
+
+unsafe extern "C" fn on_callback_among_pc_windows<const SAMPLES: bool>(
+    user_data: *mut c_void,
+    callback_domain: u32,
+    id: u32,
+    data: *const c_void,
+) {
+    // SAFETY: the arguments are CUPTI's. A driver callback's data is null or of this type.
+    unsafe {
+        let rest = || on_callback::<SAMPLES>(user_data, callback_domain, id, data);
+        match (callback_domain == domain::DRIVER_API).then(|| data.cast::<ApiData>().as_ref()) {
+            Some(Some(call)) => pc::around_callback(id, call, rest),
+            _ => rest(),
+        }
     }
 }
 

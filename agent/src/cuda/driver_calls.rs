@@ -34,13 +34,8 @@ unsafe fn on_enter<const SAMPLES: bool>(cuda: &Cuda, id: u32, data: &ApiData, ki
         kind,
         correlation: data.correlation_id,
     };
-    let handle = || {
-        let field = handle_field(id, kind).filter(|_| !data.params.is_null());
-        // SAFETY: the parameters are this call's, and hold a pointer in that field.
-        field.map_or(data.symbol_name.addr(), |field| unsafe {
-            data.params.cast::<usize>().add(field).read()
-        })
-    };
+    // SAFETY: the data is this call's.
+    let handle = || unsafe { handle_of_call(id, kind, data) };
     thread::with(|state| launch::enter::<SAMPLES>(cuda, state, site, handle));
 }
 
@@ -49,7 +44,7 @@ unsafe fn on_exit<const SAMPLES: bool>(cuda: &Cuda, data: &ApiData) {
     thread::with(|state| {
         let names = || (data.symbol_name, data.function_name);
         // SAFETY: the call has ended.
-        let result = unsafe { result_of(data) };
+        let result = unsafe { result_of_call(data) };
         launch::exit::<SAMPLES>(cuda, state, data.correlation_id, result, names);
     });
 }
@@ -60,15 +55,28 @@ unsafe fn on_update(cuda: &Cuda, data: &ApiData) {
     // SAFETY: the parameters are null or this call's, and its handles were valid if it worked.
     guarded(|| unsafe {
         let params = data.params.cast::<GraphExecUpdateParams>().as_ref()?;
-        (data.site != API_ENTER && result_of(data) == 0)
+        (data.site != API_ENTER && result_of_call(data) == 0)
             .then(|| graph_events::on_update(cuda, params, data.correlation_id))?
     });
+}
+
+/// The address of the function or graph that is launched.
+///
+/// # Safety
+/// `data` is CUPTI's, for the driver callback `id`.
+#[inline(always)]
+pub unsafe fn handle_of_call(id: u32, kind: ApiKind, data: &ApiData) -> usize {
+    let field = handle_field(id, kind).filter(|_| !data.params.is_null());
+    // SAFETY: the parameters are this call's, and hold a pointer in that field.
+    field.map_or(data.symbol_name.addr(), |field| unsafe {
+        data.params.cast::<usize>().add(field).read()
+    })
 }
 
 /// # Safety
 /// `data` is that of an exit.
 #[inline]
-unsafe fn result_of(data: &ApiData) -> u32 {
+pub unsafe fn result_of_call(data: &ApiData) -> u32 {
     // SAFETY: on exit the return value is null or a CUresult.
     unsafe { data.return_value.as_ref() }.copied().unwrap_or(0)
 }

@@ -16,13 +16,14 @@ mod subscription;
 pub mod versions;
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
 
 pub use buffers::Buffers;
 pub use callback_table::{CallbackTable, Client};
+pub use driver_calls::{handle_of_call, result_of_call};
 pub use graphs::{Graphs, NodeId, graph_epoch};
 pub use launch::LaunchState;
 pub use ring::{Launch, Ring};
@@ -47,6 +48,8 @@ pub struct Cuda {
     pub graphs: Mutex<Graphs>,
     pub sampler: Sampler,
     pub probe_selection: ProbeSelection,
+    /// Those that the worker has seen, wanted or not.
+    pub traced_operations: AtomicU64,
     /// CUPTI's ids of streams, contexts and executable graphs, asked for while each handle is sure to be alive.
     handles: Mutex<HashMap<usize, u32>>,
 }
@@ -87,6 +90,7 @@ fn attach(session: &'static Session, has_output: bool) -> Result<(), AttachError
         graphs: Mutex::default(),
         sampler,
         probe_selection: ProbeSelection::new(&session.settings),
+        traced_operations: AtomicU64::new(0),
         handles: Mutex::default(),
     });
     let listened_to = has_output || crate::probes::has_tracer();

@@ -10,15 +10,15 @@
 //! - A pause during a launch can silence that thread for good, with no error. On 13.0 the first pause
 //!   usually does, if tracing began before the context existed. So where we may pause, tracing begins
 //!   at the first launch. And whatever turns tracing off first closes the [`Gate`].
-//! - Once PC sampling is on, CUPTI refuses to start tracing kernels. So with it, tracing starts
-//!   first and never stops, whoever asks.
+//! - Once PC sampling is on, CUPTI refuses to start tracing kernels. So it pins tracing first,
+//!   which then does not stop, whoever asks.
 //! - CUPTI is never finalised. Each attach after that leaks 76 KB or more, and waits for every
 //!   running kernel.
 //! - While another profiler traces, we do not: see [`crate::guest`].
 
 use std::path::PathBuf;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use std::time::{Duration, Instant};
 
 use cupti_sys::callback::{STATE_FATAL_ERROR, domain, resource};
@@ -42,6 +42,8 @@ const OPERATION_KINDS: [u32; 3] = [kind::CONCURRENT_KERNEL, kind::MEMCPY, kind::
 const MAX_SWITCH_WAIT: Duration = Duration::from_millis(100);
 /// A pause holds launches back for this long at most, then is tried again later.
 const MAX_LAUNCH_WAIT: Duration = Duration::from_micros(300);
+/// A pin may be asked for under the driver's lock, which a change under way may be waiting for.
+const MAX_PIN_WAIT: Duration = Duration::from_secs(1);
 /// A stop that cannot be put off holds them for this long, then goes ahead.
 const MAX_STOP_WAIT: Duration = Duration::from_millis(20);
 
@@ -51,7 +53,9 @@ pub struct Subscription {
     pub version: Version,
     pub callbacks: CallbackTable,
     may_pause: bool,
-    never_stops: bool,
+    has_pc_windows: bool,
+    /// Tracing stays on unless this is 0. It rises only while `state` is held.
+    pins: AtomicU32,
     /// Held during every change.
     state: Mutex<State>,
     gate: Gate,
@@ -74,23 +78,27 @@ impl Subscription {
     pub fn open(settings: &Settings) -> Result<Self, AttachError> {
         let (cupti, path) = load()?;
         let version = cupti.version();
+        let traces_for_good = settings.mode == Mode::Trace && settings.output.is_some();
+        let could_pause = version.can_pause() && !traces_for_good;
+        let has_pc_windows =
+            could_pause && settings.pc.as_ref().is_some_and(|it| it.window.is_some());
+        let never_stops = settings.pc.is_some() && !has_pc_windows;
         // After a refusal no call may follow: it would disturb the subscriber that is there.
-        let subscriber = cupti.subscribe(callbacks::for_mode(settings.mode))?;
+        let subscriber = cupti.subscribe(callbacks::for_mode(settings.mode, has_pc_windows))?;
         log::info(&format!(
             "using {}, API version {}",
             path.display(),
             version.0
         ));
-        let traces_for_good = settings.mode == Mode::Trace && settings.output.is_some();
-        let never_stops = settings.pc.is_some();
         Ok(Self {
             cupti,
             path,
             version,
             callbacks: CallbackTable::new(subscriber),
             lent: AtomicBool::new(false),
-            may_pause: version.can_pause() && !traces_for_good && !never_stops,
-            never_stops,
+            may_pause: could_pause && !never_stops,
+            has_pc_windows,
+            pins: AtomicU32::new(never_stops.into()),
             state: Mutex::default(),
             gate: Gate::default(),
             broken: AtomicBool::new(false),
@@ -131,7 +139,7 @@ impl Subscription {
                 let _ = self.cupti.enable_activity(kind::DEVICE);
                 self.set_watching_launches(&mut state, true);
             }
-            if self.never_stops || (listened_to && !self.may_pause) {
+            if self.is_pinned() || (listened_to && !self.may_pause) {
                 self.enable_activity(&mut state)?;
             }
             Ok(())
@@ -157,9 +165,36 @@ impl Subscription {
         self.may_pause
     }
 
+    pub fn has_pc_windows(&self) -> bool {
+        self.has_pc_windows
+    }
+
+    /// Turns tracing on, and keeps it so until [`Self::unpin`].
+    pub fn pin(&self) -> Option<()> {
+        let mut state = self.state.try_lock_for(MAX_PIN_WAIT)?;
+        if self.is_broken() {
+            return None;
+        } else if !self.is_lent() {
+            self.enable_activity(&mut state).ok()?;
+        } else if !self.is_pinned() {
+            self.enable_kinds().ok()?;
+        }
+        self.pins.fetch_add(1, SeqCst);
+        Some(())
+    }
+
+    pub fn unpin(&self) {
+        self.pins.fetch_sub(1, SeqCst);
+    }
+
+    #[inline]
+    pub fn is_pinned(&self) -> bool {
+        self.pins.load(SeqCst) > 0
+    }
+
     /// Whether an activity kind must stay on, even if another profiler has finished with it.
     pub fn keeps(&self, kind: u32) -> bool {
-        self.never_stops && (OPERATION_KINDS.contains(&kind) || kind == kind::PEER_MEMCPY)
+        self.is_pinned() && (OPERATION_KINDS.contains(&kind) || kind == kind::PEER_MEMCPY)
     }
 
     pub fn watch_launches(&self) {
@@ -169,7 +204,7 @@ impl Subscription {
     /// Returns to standby, if the last window has closed or never can.
     pub fn stop_watching_launches(&self) {
         let mut state = self.state.lock();
-        if !(self.may_pause && state.activity_enabled) {
+        if !(self.has_pc_windows || self.may_pause && state.activity_enabled) {
             self.set_watching_launches(&mut state, false);
         }
     }
@@ -233,6 +268,7 @@ impl Subscription {
         self.may_pause
             && self.gate.is(Phase::Traced)
             && !self.is_pause_wanted()
+            && !self.is_pinned()
             && !self.pause_wanted.swap(true, Relaxed)
     }
 
@@ -249,6 +285,9 @@ impl Subscription {
     /// Pauses if that is wanted and safe. If it is only wanted, it stays wanted.
     pub fn try_pause(&self, buffers: &Buffers) {
         let mut state = self.state.lock();
+        if self.is_pinned() {
+            self.pause_wanted.store(false, Relaxed);
+        }
         if !self.is_pause_wanted() || self.is_broken() || self.is_lent() {
             return;
         }
@@ -266,6 +305,16 @@ impl Subscription {
             self.pauses.fetch_add(1, Relaxed);
         }
         self.reopen_gate(&state);
+    }
+
+    /// Pauses after the last pin has gone, while no thread is in the driver and the GPU is idle.
+    pub fn pause_while_still(&self, buffers: &Buffers) {
+        // Tracing may have outlasted a guest, with our gate closed. A pin sets that right.
+        self.pin().inspect(|()| self.unpin());
+        if !self.is_lent() && self.want_pause() {
+            let _ = self.cupti.flush(Flush::Finished);
+            self.try_pause(buffers);
+        }
     }
 
     pub fn pauses(&self) -> u64 {
@@ -350,14 +399,19 @@ impl Subscription {
 
     fn enable_activity(&self, state: &mut State) -> Result<(), CallError> {
         if !state.activity_enabled {
-            OPERATION_KINDS
-                .into_iter()
-                .try_for_each(|kind| self.cupti.enable_activity(kind))?;
-            // Most versions imply it, and some refuse it.
-            let _ = self.cupti.enable_activity(kind::PEER_MEMCPY);
+            self.enable_kinds()?;
             state.activity_enabled = true;
         }
         self.reopen_gate(state);
+        Ok(())
+    }
+
+    fn enable_kinds(&self) -> Result<(), CallError> {
+        OPERATION_KINDS
+            .into_iter()
+            .try_for_each(|kind| self.cupti.enable_activity(kind))?;
+        // Most versions imply it, and some refuse it.
+        let _ = self.cupti.enable_activity(kind::PEER_MEMCPY);
         Ok(())
     }
 

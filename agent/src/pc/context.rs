@@ -2,14 +2,16 @@
 
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
-use cupti_sys::pc_sampling::{Buffer, Configuration, Context};
+use cupti_sys::pc_sampling::{Buffer, Configuration, Context, Reason};
 use parking_lot::Mutex;
 
 use super::claim::Claim;
 use super::gpu::{self, Gpu, Hardware};
 use super::refusal::Refusal;
+use super::windows::{Fence, FenceApi, Switch};
 use super::{PcSampler, Settings};
 use crate::probes::pc_usdt;
 use crate::{anomaly, log};
@@ -27,50 +29,36 @@ const BLACKWELL: u32 = 10;
 pub struct SampledContext {
     pub handle: Context,
     pub gpu: Arc<Gpu>,
+    is_enabled: AtomicBool,
+    has_failed: AtomicBool,
     /// Held during each call to CUPTI. `None` once closed.
     state: Mutex<Option<State>>,
 }
 
 struct State {
     incoming: Buffer,
-    /// CUPTI may write here until it says that it is disabled, so it is freed only then.
-    overflow: ManuallyDrop<Buffer>,
-    has_failed: bool,
+    /// Only while sampling is enabled, which also holds a pin on tracing. CUPTI may write here
+    /// until it says that it is disabled, so it is freed only then.
+    overflow: Option<ManuallyDrop<Buffer>>,
+    fence: Option<Fence>,
     _claim: Option<Claim>,
+}
+
+struct Enabled {
+    reasons: Vec<Reason>,
+    /// How many reasons a buffer needs room for.
+    room: usize,
+    period_exponent: u32,
+    overflow: ManuallyDrop<Buffer>,
 }
 
 impl SampledContext {
     /// Call it while the context is being created, when nothing can launch in it.
     pub fn open(sampler: &PcSampler, handle: Context, device: u32) -> Result<Self, Refusal> {
-        let api = &sampler.api;
         let hardware = sampler.driver.describe(device).ok_or(Refusal::NoDriver)?;
         let claim = Claim::take(hardware.uuid)?;
-        // Enabling succeeds even if the counters are not to be had. The first launch then ends CUPTI.
-        api.check_counters(handle)?;
-        api.enable(handle)?;
-        let reasons = api.reasons(handle);
-        let mut reasons = reasons.inspect_err(|_| drop(api.disable(handle)))?;
-        let room = reasons.len();
-        reasons.retain(|reason| gpu::short_name(&reason.name).is_some());
-        let overflow = ManuallyDrop::new(Buffer::new(BUFFER_PCS, room));
-        let wanted = Configuration {
-            reasons: &Vec::from_iter(reasons.iter().map(|reason| reason.index)),
-            serial: sampler.settings.serial,
-            period_exponent: sampler.settings.period_exponent,
-            hardware_buffer_bytes: hardware_buffer_bytes(sampler.settings, &hardware),
-            decode_period_ms: DECODE_PERIOD_MS,
-        };
-        // SAFETY: the buffer has room for every reason, and is read or freed only after a disable.
-        let configured = unsafe { api.configure(handle, &wanted, &overflow) };
-        let period_exponent = match configured.and_then(|()| api.period_exponent(handle)) {
-            Ok(exponent) => exponent,
-            Err(error) => {
-                if api.disable(handle).is_ok() {
-                    drop(ManuallyDrop::into_inner(overflow));
-                }
-                return Err(error.into());
-            }
-        };
+        let enabled = enable(sampler, handle, &hardware, false)?;
+        let period_exponent = enabled.period_exponent;
         log::info(&format!(
             "PC sampling is on for GPU {device}, every 2^{period_exponent} cycles"
         ));
@@ -80,15 +68,44 @@ impl SampledContext {
                 device,
                 hardware,
                 period_exponent,
-                reasons,
+                reasons: enabled.reasons,
             }),
+            is_enabled: AtomicBool::new(true),
+            has_failed: AtomicBool::new(false),
             state: Mutex::new(Some(State {
-                incoming: Buffer::new(BUFFER_PCS, room),
-                overflow,
-                has_failed: false,
+                incoming: Buffer::new(BUFFER_PCS, enabled.room),
+                overflow: Some(enabled.overflow),
+                fence: None,
                 _claim: claim,
             })),
         })
+    }
+
+    pub fn needs(&self, switch: Switch) -> bool {
+        match switch {
+            Switch::Open => !self.is_enabled.load(SeqCst) && !self.has_failed.load(SeqCst),
+            Switch::Close => self.is_enabled.load(SeqCst),
+        }
+    }
+
+    /// Call it while no thread is in the driver, and the context has no work and no capture.
+    pub fn resume(&self, sampler: &PcSampler) {
+        if let Some(state) = &mut *self.state.lock() {
+            match enable(sampler, self.handle, &self.gpu.hardware, true) {
+                Ok(enabled) => {
+                    state.overflow = Some(enabled.overflow);
+                    self.is_enabled.store(true, SeqCst);
+                }
+                Err(refusal) => sampler.refusals.report(&refusal, Some(self.gpu.device)),
+            }
+        }
+    }
+
+    /// Call it as [`Self::resume`].
+    pub fn suspend(&self, sampler: &PcSampler) {
+        if let Some(state) = &mut *self.state.lock() {
+            self.disable(state, sampler);
+        }
     }
 
     pub fn read(&self, sampler: &PcSampler) {
@@ -101,24 +118,57 @@ impl SampledContext {
     pub fn close(&self, sampler: &PcSampler) {
         // CUPTI can also clean up by itself, without giving us the last samples.
         let state = self.state.try_lock_for(MAX_CLOSE_WAIT);
-        let Some(mut state) = state.and_then(|mut state| state.take()) else {
-            return;
-        };
-        self.read_into(&mut state, sampler);
-        if !sampler.cuda.subscription.is_broken() && sampler.api.disable(self.handle).is_ok() {
-            let last = ManuallyDrop::into_inner(state.overflow);
-            if !state.has_failed && last.totals().count > 0 {
+        if let Some(mut state) = state.and_then(|mut state| state.take()) {
+            self.disable(&mut state, sampler);
+        }
+        self.release_tracing(sampler);
+    }
+
+    /// # Safety
+    /// The context is not being destroyed, and no stream is being captured.
+    pub unsafe fn place_fence(&self, api: &FenceApi) -> bool {
+        // SAFETY: it has a state, so it is alive. The caller promised the rest.
+        let place = |state: &mut State| unsafe { api.place(self.handle, &mut state.fence) };
+        self.state.lock().as_mut().and_then(place).is_some()
+    }
+
+    /// # Safety
+    /// As for [`Self::place_fence`].
+    pub unsafe fn is_fence_passed(&self, api: &FenceApi) -> Option<bool> {
+        let state = self.state.lock();
+        // SAFETY: it has a state, so it is alive. The caller promised the rest.
+        unsafe { api.is_passed(state.as_ref()?.fence?) }
+    }
+
+    fn disable(&self, state: &mut State, sampler: &PcSampler) {
+        self.read_into(state, sampler);
+        let is_usable = !sampler.cuda.subscription.is_broken();
+        let disable = |_: &mut _| is_usable && sampler.api.disable(self.handle).is_ok();
+        if let Some(last) = state
+            .overflow
+            .take_if(disable)
+            .map(ManuallyDrop::into_inner)
+        {
+            if !self.has_failed.load(SeqCst) && last.totals().count > 0 {
                 self.gather(&last, sampler);
             }
+            self.release_tracing(sampler);
+        }
+    }
+
+    fn release_tracing(&self, sampler: &PcSampler) {
+        if self.is_enabled.swap(false, SeqCst) {
+            sampler.cuda.subscription.unpin();
         }
     }
 
     fn read_into(&self, state: &mut State, sampler: &PcSampler) {
         let began = Instant::now();
-        while !state.has_failed && !sampler.cuda.subscription.is_broken() {
+        let is_sound = || !self.has_failed.load(SeqCst) && !sampler.cuda.subscription.is_broken();
+        while state.overflow.is_some() && is_sound() {
             // SAFETY: the buffer was made for this context's reasons.
             if let Err(error) = unsafe { sampler.api.read(self.handle, &mut state.incoming) } {
-                state.has_failed = true;
+                self.has_failed.store(true, SeqCst);
                 let device = Some(self.gpu.device);
                 return sampler.refusals.report(&Refusal::of_read(error), device);
             }
@@ -145,6 +195,56 @@ impl SampledContext {
             // The consumer holds back a sample with an id until it has seen that launch.
             let shown = |correlation| launch(correlation)?.probe_rate.map(|_| correlation);
             sampler.for_probes.lock().add(&self.gpu, buffer, shown);
+        }
+    }
+}
+
+/// On success it holds a pin on tracing. The counters are taken at once, or else at the next launch.
+fn enable(
+    sampler: &PcSampler,
+    handle: Context,
+    hardware: &Hardware,
+    at_once: bool,
+) -> Result<Enabled, Refusal> {
+    let (api, subscription) = (&sampler.api, &sampler.cuda.subscription);
+    // Enabling succeeds even if the counters are not to be had. Taking them then ends CUPTI.
+    api.check_counters(handle)?;
+    subscription.pin().ok_or(Refusal::NoTracing)?;
+    api.enable(handle).inspect_err(|_| subscription.unpin())?;
+    let undo = || api.disable(handle).inspect(|()| subscription.unpin());
+    let mut reasons = api.reasons(handle).inspect_err(|_| drop(undo()))?;
+    let room = reasons.len();
+    reasons.retain(|reason| gpu::short_name(&reason.name).is_some());
+    let overflow = ManuallyDrop::new(Buffer::new(BUFFER_PCS, room));
+    let wanted = Configuration {
+        reasons: &Vec::from_iter(reasons.iter().map(|reason| reason.index)),
+        serial: sampler.settings.serial,
+        period_exponent: sampler.settings.period_exponent,
+        hardware_buffer_bytes: hardware_buffer_bytes(sampler.settings, hardware),
+        decode_period_ms: DECODE_PERIOD_MS,
+        awaits_start: at_once,
+    };
+    let configure_and_start = || {
+        // SAFETY: the buffer has room for every reason, and is read or freed only after a disable.
+        unsafe { api.configure(handle, &wanted, &overflow) }?;
+        let exponent = api.period_exponent(handle)?;
+        if at_once {
+            api.start(handle).map_err(Refusal::Broken)?;
+        }
+        Ok(exponent)
+    };
+    match configure_and_start() {
+        Ok(period_exponent) => Ok(Enabled {
+            reasons,
+            room,
+            period_exponent,
+            overflow,
+        }),
+        Err(refusal) => {
+            if undo().is_ok() {
+                drop(ManuallyDrop::into_inner(overflow));
+            }
+            Err(refusal)
         }
     }
 }

@@ -1,7 +1,7 @@
 //! What is known of a sampled GPU.
 
 use std::ffi::{CStr, c_int, c_void};
-use std::mem::transmute;
+use std::mem::transmute_copy;
 
 use cupti_sys::pc_sampling::Reason;
 use cupti_sys::pc_sampling::layout::{CLOCK_RATE, COMPUTE_CAPABILITY_MAJOR, MULTIPROCESSOR_COUNT};
@@ -41,6 +41,17 @@ pub fn short_name(name: &CStr) -> Option<&[u8]> {
     (!short.ends_with(b"_not_issued")).then_some(short)
 }
 
+/// # Safety
+/// `F` is a pointer to a function, with the signature that cuda.h gives `name`.
+pub unsafe fn find_in_driver<F>(name: &CStr) -> Option<F> {
+    let library = libraries::handle_of("libcuda.so.1".into())?;
+    // SAFETY: the library stays loaded, and the caller promised the type.
+    unsafe {
+        let address = libc::dlsym(library, name.as_ptr());
+        (!address.is_null()).then(|| transmute_copy::<*mut c_void, F>(&address))
+    }
+}
+
 /// Two driver functions that only read a table, and so can be called from a callback.
 pub struct Driver {
     get_attribute: GetAttribute,
@@ -49,15 +60,11 @@ pub struct Driver {
 
 impl Driver {
     pub fn find() -> Option<Self> {
-        let library = libraries::handle_of("libcuda.so.1".into())?;
-        // SAFETY: the library stays loaded, and each type is the function's signature in cuda.h.
+        // SAFETY: each type is the function's signature in cuda.h.
         unsafe {
-            let find = |name: &CStr| libc::dlsym(library, name.as_ptr());
-            let get_attribute = find(c"cuDeviceGetAttribute");
-            let get_uuid = find(c"cuDeviceGetUuid");
             Some(Self {
-                get_attribute: transmute::<*mut c_void, Option<GetAttribute>>(get_attribute)?,
-                get_uuid: transmute::<*mut c_void, Option<GetUuid>>(get_uuid)?,
+                get_attribute: find_in_driver(c"cuDeviceGetAttribute")?,
+                get_uuid: find_in_driver(c"cuDeviceGetUuid")?,
             })
         }
     }

@@ -1,16 +1,7 @@
 //! PC sampling: which instructions the GPU's warps are at, and what they wait for.
 //!
-//! A context is sampled from its creation to its destruction, and its cost is set by the period.
-//! Windows were tried, on CUPTI 13.0 and an H200, and are worse in every way:
-//!
-//! - `cuptiPCSamplingStop` takes CUPTI's lock and then the driver's. A launch takes them in the
-//!   other order, so a stop on any thread deadlocks with a launch on another. So would a disable.
-//! - A context that is stopped slows its launches as much as one that is sampled, and each stop
-//!   holds launches up for 2 ms.
-//! - Enabling late waits for running kernels, can invalidate a graph capture, and leaves the
-//!   kernels of earlier graphs without names.
-//!
-//! Tracing cannot pause meanwhile: see [`crate::cuda::Subscription`].
+//! Sampling begins with each context. Where tracing can pause, it then goes on in [`windows`].
+//! Elsewhere it lasts until the context is destroyed.
 //!
 //! Reading samples is safe on any thread. It can wait for a whole kernel in serial mode, so it has
 //! a thread of its own ([`reader`]), which also fires the probes. The worker takes what is to be
@@ -26,13 +17,15 @@ mod refusal;
 mod settings;
 mod tally;
 mod thinning;
+mod windows;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread::Thread;
 use std::time::{Duration, Instant};
 
-use cupti_sys::callback::{ModuleData, ResourceData, domain, resource};
+use cupti_sys::callback::{API_ENTER, ApiData, ModuleData, ResourceData, domain, resource};
+use cupti_sys::pc_sampling::calls::{Role, role_of};
 use cupti_sys::pc_sampling::{Context, PcSampling};
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
@@ -42,15 +35,15 @@ pub use cubins::Cubin;
 pub use settings::Settings;
 pub use tally::{Function, Tally};
 
-use crate::cuda::{Client, Cuda};
+use crate::cuda::{CallbackTable, Client, Cuda};
 use crate::guard::guarded;
 use crate::session::Session;
-use crate::settings::Mode;
 use crate::{log, os};
 use context::SampledContext;
 use cubins::Cubins;
 use gpu::Driver;
 use refusal::{Refusal, Refusals};
+use windows::Windows;
 
 const WATCHED: [u32; 4] = [
     resource::CONTEXT_CREATED,
@@ -75,6 +68,8 @@ pub struct PcSampler {
     for_recording: Option<Mutex<Tally>>,
     for_probes: Mutex<Tally>,
     refusals: Refusals,
+    /// `None` if sampling never stops.
+    windows: Option<Windows>,
     reader: OnceCell<Thread>,
     finishing: AtomicBool,
     finished: AtomicBool,
@@ -89,20 +84,17 @@ pub fn start(session: &'static Session, cuda: &'static Cuda) {
     let Some(settings) = &session.settings.pc else {
         return;
     };
-    if session.settings.mode == Mode::Sample && cuda.subscription.version.can_pause() {
-        log::notice("PC sampling is asked for, so tracing never pauses and costs as much as in trace mode, whatever WARPLIGHT_BUDGET says".into());
-    }
-    let has_output = session.worker.start(session);
-    if let Err(refusal) = try_start(settings, cuda, has_output) {
+    if let Err(refusal) = try_start(session, settings, cuda) {
         log::problem(refusal.message(None));
     }
 }
 
 fn try_start(
+    session: &'static Session,
     settings: &'static Settings,
     cuda: &'static Cuda,
-    has_output: bool,
 ) -> Result<(), Refusal> {
+    let has_output = session.worker.start(session);
     let subscription = &cuda.subscription;
     let api = PcSampling::find(&subscription.cupti).ok_or(Refusal::OldCupti)?;
     let driver = Driver::find().ok_or(Refusal::NoDriver)?;
@@ -117,6 +109,8 @@ fn try_start(
         for_recording: has_output.then(Mutex::default),
         for_probes: Mutex::default(),
         refusals: Refusals::default(),
+        windows: Windows::new(&session.settings, settings)
+            .filter(|_| subscription.has_pc_windows()),
         reader: OnceCell::new(),
         finishing: AtomicBool::new(false),
         finished: AtomicBool::new(false),
@@ -126,17 +120,48 @@ fn try_start(
         .reader
         .get_or_try_init(spawn)
         .map_err(|_| Refusal::NoThread)?;
+    let (callbacks, cupti) = (&subscription.callbacks, &subscription.cupti);
+    let watch = |domain, id| callbacks.set(cupti, Client::Agent, domain, id, true);
+    if sampler.windows.is_some() {
+        for id in CallbackTable::ids().filter(|&id| role_of(id) != Some(Role::Harmless)) {
+            // CUPTI refuses the ids that it does not have.
+            let _ = watch(domain::DRIVER_API, id);
+        }
+    }
     for id in WATCHED {
-        let callbacks = &subscription.callbacks;
-        callbacks.set(
-            &subscription.cupti,
-            Client::Agent,
-            domain::RESOURCE,
-            id,
-            true,
-        )?;
+        watch(domain::RESOURCE, id)?;
     }
     Ok(())
+}
+
+/// Runs `rest`, which is what else is done for this callback, inside the watch that windows need.
+///
+/// # Safety
+/// `data` is CUPTI's, for the driver callback `id`.
+pub unsafe fn around_callback(id: u32, data: &ApiData, rest: impl FnOnce()) {
+    let sampler = get().filter(|_| Session::current().is_some());
+    let Some((sampler, windows)) = sampler.and_then(|it| Some((it, it.windows.as_ref()?))) else {
+        return rest();
+    };
+    // SAFETY: as the caller promised.
+    guarded(|| unsafe {
+        if data.site == API_ENTER {
+            windows.before_call(sampler, id, data);
+            rest();
+        } else {
+            rest();
+            windows.after_call(sampler, id, data);
+        }
+        Some(())
+    });
+}
+
+/// Keeps `work` apart from the opening and closing of windows.
+pub fn outside_switches(work: impl FnOnce()) {
+    match get().and_then(|it| it.windows.as_ref()) {
+        Some(windows) => windows.outside_switches(work),
+        None => work(),
+    }
 }
 
 /// Returns whether the callback is one that only PC sampling asks for.
@@ -153,6 +178,13 @@ pub unsafe fn on_resource(id: u32, data: &ResourceData) -> bool {
         let module = data.descriptor.cast::<ModuleData>().as_ref()?;
         image_at(module.cubin, module.cubin_bytes)
     };
+    match (&sampler.windows, id) {
+        (Some(windows), resource::MODULE_LOADED) => windows.note_load(),
+        (Some(windows), resource::MODULE_UNLOAD_STARTING | resource::CONTEXT_DESTROY_STARTING) => {
+            windows.note_unload()
+        }
+        _ => {}
+    }
     match id {
         resource::CONTEXT_CREATED if context.0 != 0 => sampler.open(context),
         resource::CONTEXT_DESTROY_STARTING => sampler.close(context),

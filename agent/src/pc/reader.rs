@@ -1,4 +1,4 @@
-//! The thread that empties CUPTI of samples, and fires the probes.
+//! The thread that empties CUPTI of samples, fires the probes, and opens and closes windows.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
@@ -6,22 +6,32 @@ use std::time::Duration;
 
 use super::announcer::Announcer;
 use super::context::DECODE_PERIOD_MS;
+use super::windows::Switcher;
 use super::{PcSampler, thinning};
 use crate::session::Session;
 
 const TICK: Duration = Duration::from_millis(50);
+/// While one of the program's threads waits for a window.
+const HURRIED_TICK: Duration = Duration::from_millis(1);
 const PROBE_PERIOD: Duration = Duration::from_millis(500);
 /// How long a sample takes to come through CUPTI's threads.
 const DECODE_DELAY: Duration = Duration::from_millis(4 * DECODE_PERIOD_MS as u64);
 
 pub fn run(sampler: &PcSampler) {
     let mut announcer = Announcer::new();
+    let windows = sampler.windows.as_ref();
+    let mut switcher = windows.map(|windows| Switcher::new(sampler, windows));
     while !sampler.finishing.load(SeqCst) {
         if Session::current().is_none() {
             return;
         }
         turn(sampler, &mut announcer, PROBE_PERIOD);
-        std::thread::park_timeout(TICK);
+        if let Some(switcher) = &mut switcher {
+            let contexts = sampler.contexts.lock().clone();
+            switcher.turn(&contexts);
+        }
+        let is_hurried = windows.is_some_and(|it| it.is_asked_for());
+        std::thread::park_timeout(if is_hurried { HURRIED_TICK } else { TICK });
     }
     // Disabling would hand them over at once, but other threads may still be launching.
     if !sampler.contexts.lock().is_empty() {

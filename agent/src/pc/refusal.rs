@@ -16,6 +16,8 @@ pub enum Refusal {
     NoDriver,
     #[error("no thread could be started for it; raise the process limit")]
     NoThread,
+    #[error("tracing could not be started first; run `warplight doctor`")]
+    NoTracing,
     #[error(
         "another process or context under Warplight has its performance counters; set \
          WARPLIGHT_PC_SAMPLING for only one on each GPU"
@@ -44,7 +46,7 @@ pub enum Refusal {
     /// CUPTI shuts itself down, with no callback, if the first launch finds the counters taken.
     #[error(
         "{0}, and tracing may have ended too; see that no other tool, such as DCGM, takes the \
-         performance counters while the program starts"
+         performance counters just as sampling starts"
     )]
     Broken(CallError),
 }

@@ -1,5 +1,7 @@
 //! The variables of PC sampling.
 
+use std::time::Duration;
+
 use warplight_proto::v1::PcSampling;
 
 use crate::settings::{self, IGNORED, Mode, Reader};
@@ -16,6 +18,8 @@ pub struct Settings {
     /// Pairs of instruction and stall reason that a `parcagpu` consumer is shown in a second.
     pub probe_rate: f64,
     pub max_cubin_bytes: usize,
+    /// The length of a window. `None` if sampling is never to stop.
+    pub window: Option<Duration>,
 }
 
 impl Settings {
@@ -44,7 +48,10 @@ impl Settings {
         let buffer_mib = positive("PARCAGPU_PC_HW_BUFFER_MB", 4095.0);
         let probe_rate = positive(RATE_VARIABLE, 1e9).unwrap_or(100.0);
         let cubin_mib = reader.number("WARPLIGHT_PC_CUBIN_MIB", 0.0..=4095.0);
+        let window_seconds = reader.number("WARPLIGHT_PC_WINDOW_SECONDS", 0.0..=3600.0);
+        let window = Duration::from_secs_f64(window_seconds.unwrap_or(0.5));
         Some(Self {
+            window: Some(window).filter(|it| !it.is_zero()),
             serial,
             period_exponent: exponent.unwrap_or(usual_exponent) as u32,
             hardware_buffer_bytes: buffer_mib.map(|mib| (mib.ceil() * MIB) as usize),

@@ -60,7 +60,7 @@ impl WorkerHandle {
         self.has_cuda.load(SeqCst)
     }
 
-    pub(super) fn is_finishing(&self) -> bool {
+    pub fn is_finishing(&self) -> bool {
         self.finishing.load(SeqCst)
     }
 

@@ -48,7 +48,7 @@ impl Joiner {
 
     pub fn drain(&mut self, session: &Session, cuda: &Cuda, frames: &mut FrameBuilder) {
         frames.identity.note_cupti(&cuda.subscription);
-        let began = Instant::now();
+        let (began, mut operations) = (Instant::now(), 0);
         cuda.buffers.drain(|buffer| {
             self.probes_are_late = began.elapsed() > MAX_PROBING_TIME;
             self.record_bytes += buffer.len();
@@ -56,6 +56,7 @@ impl Joiner {
             for raw in unsafe { cuda.subscription.cupti.records(buffer) } {
                 match Record::parse(raw) {
                     Some(Record::Operation(operation)) => {
+                        operations += 1;
                         self.correlation = operation.correlation;
                         self.join(session, cuda, &operation, raw, frames)
                     }
@@ -68,6 +69,7 @@ impl Joiner {
             }
             self.probes.finish_batch();
         });
+        cuda.traced_operations.fetch_add(operations, Relaxed);
         cuda.ring.prepare_after(self.correlation);
     }
 
@@ -96,6 +98,8 @@ impl Joiner {
                 sample: Sample::CERTAIN,
                 probe_rate: None,
             },
+            // PC sampling pays for these, and a thinner sample would not save them.
+            _ if cuda.subscription.is_pinned() => return,
             _ => {
                 return self
                     .controller

@@ -21,7 +21,7 @@ pub use handle::WorkerHandle;
 use crate::cuda::{self, Cuda};
 use crate::output::Outputs;
 use crate::session::Session;
-use crate::{anomaly, guest, log, os};
+use crate::{anomaly, guest, log, os, pc};
 use frame_builder::FrameBuilder;
 use join::Joiner;
 use pc_writer::PcWriter;
@@ -143,13 +143,14 @@ impl Worker {
             ..
         }) = self.cuda()
         {
-            // A failed flush leaves its records for the next.
-            let _ = subscription.cupti.flush(flush);
-            subscription.try_pause(buffers);
-            let dropped = subscription.cupti.take_dropped_records().unwrap_or(0);
-            self.session
-                .dropped_operations
-                .fetch_add(dropped as u64, Relaxed);
+            pc::outside_switches(|| {
+                // A failed flush leaves its records for the next.
+                let _ = subscription.cupti.flush(flush);
+                subscription.try_pause(buffers);
+                let dropped = subscription.cupti.take_dropped_records().unwrap_or(0);
+                let total = &self.session.dropped_operations;
+                total.fetch_add(dropped as u64, Relaxed);
+            });
         }
         self.drain();
     }

@@ -67,7 +67,7 @@ impl Steering {
             (std::mem::take(&mut joiner.record_bytes) as f64 / seconds * BUFFER_SECONDS) as usize;
         if let Some(controller) = &mut joiner.controller {
             controller.adjust(sampler, launches.total, seconds, subscription.may_pause());
-            if subscription.may_pause() {
+            if subscription.may_pause() && !subscription.is_pinned() {
                 buffer_bytes = buffer_bytes.min(MAX_SAMPLING_BUFFER_BYTES);
             }
         }

@@ -1,6 +1,6 @@
 //! The structs and numbers of NVIDIA's headers that PC sampling needs.
 
-use std::ffi::{c_char, c_int, c_void};
+use std::ffi::{c_char, c_int, c_uint, c_void};
 
 use super::Context;
 
@@ -12,6 +12,9 @@ pub const CLOCK_RATE: c_int = 13;
 pub const MULTIPROCESSOR_COUNT: c_int = 16;
 pub const COMPUTE_CAPABILITY_MAJOR: c_int = 75;
 
+/// `CUevent_flags`.
+pub const EVENT_DISABLE_TIMING: c_uint = 2;
+
 /// `CUpti_PCSamplingCollectionMode`.
 pub const CONTINUOUS: u32 = 1;
 pub const KERNEL_SERIALIZED: u32 = 2;
@@ -22,6 +25,7 @@ pub mod attribute {
     pub const STALL_REASON: u32 = 2;
     pub const HARDWARE_BUFFER_SIZE: u32 = 4;
     pub const COLLECTION_MODE: u32 = 5;
+    pub const ENABLE_START_STOP_CONTROL: u32 = 6;
     pub const SAMPLING_DATA_BUFFER: u32 = 8;
     pub const SLEEP_SPAN: u32 = 9;
 }
@@ -103,7 +107,7 @@ params! {
     InitializeParams {}
     /// `CUpti_Profiler_GetCounterAvailability_Params`, as far as CUDA 12.4 has it.
     AvailabilityParams { context: Context, image_bytes: usize, image: *mut u8 }
-    /// `CUpti_PCSamplingEnableParams` and `CUpti_PCSamplingDisableParams`.
+    /// `CUpti_PCSamplingEnableParams`, and the same for `Start` and `Disable`.
     ContextParams { context: Context }
     /// `CUpti_PCSamplingGetNumStallReasonsParams`.
     ReasonCountParams { context: Context, count: *mut usize }

@@ -192,7 +192,7 @@ impl Revisions {
     }
 }
 
-fn driver_id_count(cuda: Cuda) -> u32 {
+pub(super) fn driver_id_count(cuda: Cuda) -> u32 {
     match cuda {
         Cuda::V11_8 => 677,
         Cuda::V12_0 => 701,

@@ -1,13 +1,17 @@
+use std::fs;
+
 use cupti_sys::callback::{ModuleData, resource};
 use cupti_sys::pc_sampling::FIRST_VERSION;
+use cupti_sys::pc_sampling::calls::{self, error};
 use cupti_sys::pc_sampling::layout::{
     self, Attribute, AvailabilityParams, ConfigurationParams, ContextParams, Data, DataParams,
     InitializeParams, PcData, ReasonCountParams, ReasonParams, Stall, attribute,
 };
 use cupti_sys::result;
 
+use super::cupti::driver_id_count;
 use super::{Claims, same_constants, same_fields};
-use crate::harness::Cuda;
+use crate::harness::{Arch, Cuda};
 
 /// Also claims that the whole has the size that CUPTI checks, or that arrays of it rely on.
 macro_rules! same_struct {
@@ -51,6 +55,7 @@ fn claim_parameters(claims: &mut Claims) {
         context = "ctx", image_bytes = "counterAvailabilityImageSize", image = "pCounterAvailabilityImage"
     });
     same_struct!(claims, ContextParams, "CUpti_PCSamplingEnableParams", "_Size" { context = "ctx" });
+    same_struct!(claims, ContextParams, "CUpti_PCSamplingStartParams", "_Size" { context = "ctx" });
     same_struct!(claims, ContextParams, "CUpti_PCSamplingDisableParams", "_Size" { context = "ctx" });
     same_struct!(claims, ReasonCountParams, "CUpti_PCSamplingGetNumStallReasonsParams", "_Size" {
         context = "ctx", count = "numStallReasons"
@@ -66,7 +71,7 @@ fn claim_parameters(claims: &mut Claims) {
     });
 }
 
-fn claims() -> Claims {
+fn claims(id_count: u32) -> Claims {
     let mut claims = Claims::about(&["cupti.h", "cupti_pcsampling.h", "cupti_profiler_target.h"]);
     claim_data(&mut claims);
     claim_parameters(&mut claims);
@@ -77,7 +82,7 @@ fn claims() -> Claims {
     });
     same_constants!(claims, attribute, "CUPTI_PC_SAMPLING_CONFIGURATION_ATTR_TYPE_" {
         SAMPLING_PERIOD, STALL_REASON, HARDWARE_BUFFER_SIZE, COLLECTION_MODE, SAMPLING_DATA_BUFFER,
-        SLEEP_SPAN = "WORKER_THREAD_PERIODIC_SLEEP_SPAN"
+        ENABLE_START_STOP_CONTROL, SLEEP_SPAN = "WORKER_THREAD_PERIODIC_SLEEP_SPAN"
     });
     same_constants!(claims, resource, "CUPTI_CBID_RESOURCE_" {
         CONTEXT_DESTROY_STARTING, MODULE_LOADED, MODULE_UNLOAD_STARTING
@@ -85,14 +90,48 @@ fn claims() -> Claims {
     same_constants!(claims, result, "CUPTI_ERROR_" {
         OUT_OF_MEMORY, HARDWARE_BUSY, VIRTUALIZED_DEVICE_INSUFFICIENT_PRIVILEGES, UNKNOWN
     });
+    same_constants!(claims, layout, "CU_" { EVENT_DISABLE_TIMING });
+    same_constants!(claims, error, "CUDA_ERROR_" {
+        NOT_READY, STREAM_CAPTURE_INVALIDATED, STREAM_CAPTURE_UNJOINED
+    });
+    // Before that function existed, its id stood under another name.
+    let exists = |name, id| {
+        id < id_count && (name != "cuStreamBeginCaptureToCig" || id_count == calls::KNOWN_IDS)
+    };
+    for (name, id) in calls::WITH_ROLES
+        .iter()
+        .filter(|&&(name, id)| exists(name, id))
+    {
+        claims.equals(format!("CUPTI_DRIVER_TRACE_CBID_{name}"), id);
+    }
     claims
+}
+
+#[test]
+fn every_function_that_begins_or_ends_a_capture_has_its_role() {
+    assert_eq!(calls::KNOWN_IDS, driver_id_count(Cuda::NEWEST));
+    let header = Cuda::NEWEST
+        .headers(Arch::X86_64)
+        .into_iter()
+        .find_map(|folder| fs::read_to_string(folder.join("cupti_driver_cbid.h")).ok())
+        .unwrap();
+    let functions = header.lines().filter_map(|line| {
+        let (name, id) = line
+            .trim()
+            .strip_prefix("CUPTI_DRIVER_TRACE_CBID_")?
+            .split_once('=')?;
+        let role = calls::role_by_name(name.trim().as_bytes())?;
+        Some((name, id.trim_matches([' ', ',']).parse().ok()?, role))
+    });
+    let check = |&(name, id, role): &_| assert_eq!(calls::role_of(id), Some(role), "{name}");
+    assert_eq!(functions.inspect(check).count(), 14);
 }
 
 #[test]
 fn matches_the_headers_of_every_release_that_is_sampled() {
     for (cuda, arch) in Cuda::shipped() {
         if cuda.cupti_version() >= FIRST_VERSION {
-            claims().check(cuda, arch);
+            claims(driver_id_count(cuda)).check(cuda, arch);
         }
     }
 }

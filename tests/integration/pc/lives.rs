@@ -114,19 +114,3 @@ fn another_profiler_sees_what_it_would_see_alone_and_tracing_resumes() {
         assert_eq!(samples(&outcome, &[])["samples"], 260 * 1000 * 128 / 32);
     }
 }
-
-#[test]
-fn sample_mode_estimates_without_pausing_and_says_so() {
-    let launch = sampled("trickles").env("WARPLIGHT_MODE", "sample");
-    let outcome = launch.env("WARPLIGHT_WINDOW", "50").run_cleanly();
-    let report = outcome.report("kernel");
-    assert_eq!(report.lost.dropped, 0);
-    let filler = report
-        .rows
-        .iter()
-        .find(|it| it.label("kernel") == "filler")
-        .unwrap();
-    assert!((24_000..36_000).contains(&filler.count), "{filler:?}");
-    assert!(outcome.stream().notices[0].contains("WARPLIGHT_BUDGET"));
-    assert!(places(&samples(&outcome, &[]))[0].starts_with("kernels.cu:12"));
-}

@@ -5,6 +5,7 @@ mod lines;
 mod lives;
 mod outsized;
 mod reports;
+mod windows;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -40,7 +41,11 @@ pub static CUBIN: LazyLock<PathBuf> = LazyLock::new(|| {
 
 /// A scenario of `tests/programs/pc.c`, with PC sampling on.
 pub fn sampled(scenario: &str) -> Launch {
-    let launch = Launch::program("pc").arg(scenario).env("CUBIN", &*CUBIN);
+    with_pc_sampling("pc", scenario)
+}
+
+pub fn with_pc_sampling(program: &str, scenario: &str) -> Launch {
+    let launch = Launch::program(program).arg(scenario).env("CUBIN", &*CUBIN);
     launch.env("WARPLIGHT_PC_SAMPLING", "1")
 }
 

@@ -14,7 +14,7 @@ static _Atomic bool has_paused;
 // The first pause silences, for good, each thread that is inside a traced launch.
 static _Thread_local bool launched_before_first_pause, silenced;
 
-static bool tracing_kernels(void) { return enabled[CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL]; }
+bool tracing_kernels(void) { return enabled[CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL]; }
 
 static bool is_enabled(CUpti_ActivityKind kind) {
   return enabled[kind] || (kind == CUPTI_ACTIVITY_KIND_MEMCPY2 && enabled[CUPTI_ACTIVITY_KIND_MEMCPY]);

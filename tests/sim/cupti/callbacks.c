@@ -3,7 +3,7 @@
 
 _Atomic uint32_t next_correlation_id;
 _Atomic bool has_context;
-_Atomic int threads_in_driver;
+_Atomic int threads_in_driver, captures;
 _Thread_local bool thread_has_called_cuda, flush_forbidden;
 
 static bool driver_wanted(const sim_call *call) {
@@ -43,6 +43,8 @@ void on_enter(sim_call *call) {
 }
 
 void on_leave(sim_call *call) {
+  captures += call->entry->driver_id == CUPTI_DRIVER_TRACE_CBID_cuStreamBeginCapture_v2;
+  captures -= call->entry->driver_id == CUPTI_DRIVER_TRACE_CBID_cuStreamEndCapture;
   threads_in_driver--;
   if (driver_wanted(call)) call_back(call, CUPTI_CB_DOMAIN_DRIVER_API, CUPTI_API_EXIT);
   if (runtime_wanted(call)) call_back(call, CUPTI_CB_DOMAIN_RUNTIME_API, CUPTI_API_EXIT);

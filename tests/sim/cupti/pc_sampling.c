@@ -1,5 +1,5 @@
-// PC sampling from a context's creation to its destruction. Whatever else a client might try harms
-// a real program, and aborts here.
+// PC sampling. It may begin and end with its context, or while nothing else goes on. Whatever else a
+// client might try harms a real program, and aborts here.
 #include "state.h"
 
 #define LENGTH(array) (sizeof(array) / sizeof *(array))
@@ -26,7 +26,7 @@ typedef struct pending {
 typedef struct {
   // Null unless it is enabled.
   const sim_context *context;
-  bool serial, wanted[LENGTH(reasons)];
+  bool serial, awaits_start, wanted[LENGTH(reasons)];
   uint32_t period, sleep_ms;
   uint64_t spare_cycles, samples, dropped;
   CUpti_PCSamplingData *overflow;
@@ -36,6 +36,7 @@ typedef struct {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static sampler samplers[SIM_DEVICES];
 static _Atomic bool ever_enabled, shut_down;
+static uint64_t busy_until[SIM_DEVICES];
 static _Atomic CUpti_ComputeCrcCallbackFunc compute_crc;
 static _Thread_local uint32_t current_callback;
 
@@ -67,8 +68,32 @@ bool pc_is_enabled(void) {
   return false;
 }
 
+static void require_stillness(CUcontext context) {
+  if (current_callback == CUPTI_CBID_RESOURCE_CONTEXT_CREATED ||
+      current_callback == CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING)
+    return;
+  require(threads_in_driver == 0, "no call to the driver can deadlock with PC sampling");
+  require(captures == 0, "PC sampling invalidates no capture");
+  nanosleep(&(struct timespec){0, (long)setting("SIM_PC_SWITCH_NS", 1000000)}, NULL);
+  require(threads_in_driver == 0, "no call enters the driver meanwhile");
+  LOCKED(none, NULL);
+  require(busy_until[((const sim_context *)context)->device] <= now_ns(), "PC sampling waits for no kernel");
+}
+
+// Taking counters that are in use ends CUPTI without a word.
+static bool take_counters(void) {
+  if (!setting("SIM_COUNTERS_ERROR", 0) && !setting("SIM_COUNTERS_TAKEN_LATE", 0)) return true;
+  shut_down = true;
+  end_subscription();
+  disable_all_kinds();
+  return false;
+}
+
 void pc_before_callback(uint32_t callback_id, const sim_resource *resource) {
   current_callback = callback_id;
+  if (callback_id == CUPTI_CBID_RESOURCE_GRAPHEXEC_CREATED && ever_enabled)
+    for (const sim_node *node = resource->executable->first; node; node = node->next)
+      pc_use_function(node->work.name, pc_is_enabled());
   if (callback_id != CUPTI_CBID_RESOURCE_MODULE_LOADED) return;
   // CUPTI's own CRC reads so little of a cubin that it tells hardly more than the size.
   sim_module *module = resource->module;
@@ -93,16 +118,13 @@ static uint32_t index_of(const char *reason) {
 void pc_on_operation(const sim_call *call, const sim_operation *operation) {
   static const sim_hotspot plain[] = {{0x10, "selected", 100}, {0}};
   const sim_work *work = operation->work;
-  if (!ever_enabled || shut_down || (work->kind != SIM_KERNEL && work->kind != SIM_MEMSET)) return;
+  if (!ever_enabled || shut_down) return;
   LOCKED(it, operation->context);
-  if (!it || work->ns == SIM_FOREVER) return;
-  // The counters are taken at the first launch. If that fails, CUPTI ends without a word.
-  if (setting("SIM_COUNTERS_ERROR", 0) || setting("SIM_COUNTERS_TAKEN_LATE", 0)) {
-    shut_down = true;
-    end_subscription();
-    disable_all_kinds();
-    return;
-  }
+  uint64_t *busy = &busy_until[operation->context->device];
+  if (operation->known_at > *busy) *busy = operation->known_at;
+  if (work->kind != SIM_KERNEL && work->kind != SIM_MEMSET) return;
+  bool is_named = work->kind == SIM_KERNEL && pc_use_function(work->name, it || tracing_kernels());
+  if (!it || it->awaits_start || work->ns == SIM_FOREVER || !take_counters()) return;
   uint64_t cycles = it->spare_cycles + work->ns * SIM_MULTIPROCESSORS, samples = cycles >> it->period;
   it->spare_cycles = cycles - (samples << it->period);
   it->samples += samples;
@@ -111,7 +133,7 @@ void pc_on_operation(const sim_call *call, const sim_operation *operation) {
   for (const sim_hotspot *spot = work->hotspots ? work->hotspots : plain; samples && spot->reason; spot++) {
     pending *fresh = allocate(sizeof *fresh);
     *fresh = (pending){
-        .function = work->kind == SIM_KERNEL ? work->name : NULL,
+        .function = is_named ? work->name : NULL,
         .crc = work->module ? work->module->crc : 0,
         .offset = spot->offset,
         .ready_at = ended + DECODING_THREADS * it->sleep_ms * (NS_PER_SECOND / 1000),
@@ -170,14 +192,14 @@ CUptiResult cuptiProfilerInitialize(CUpti_Profiler_Initialize_Params *params) {
 }
 
 CUptiResult cuptiProfilerGetCounterAvailability(CUpti_Profiler_GetCounterAvailability_Params *params) {
-  require(current_callback == CUPTI_CBID_RESOURCE_CONTEXT_CREATED, "no capture can be under way");
+  require_stillness(params->ctx);
   if (params->pCounterAvailabilityImage) return (CUptiResult)setting("SIM_COUNTERS_ERROR", CUPTI_SUCCESS);
   params->counterAvailabilityImageSize = 9184;
   return CUPTI_SUCCESS;
 }
 
 CUptiResult cuptiPCSamplingEnable(CUpti_PCSamplingEnableParams *params) {
-  require(current_callback == CUPTI_CBID_RESOURCE_CONTEXT_CREATED, "PC sampling begins with its context");
+  require_stillness(params->ctx);
   LOCKED(it, params->ctx);
   if (it) return CUPTI_ERROR_INVALID_OPERATION;
   const sim_context *context = (const sim_context *)params->ctx;
@@ -188,10 +210,16 @@ CUptiResult cuptiPCSamplingEnable(CUpti_PCSamplingEnableParams *params) {
   return CUPTI_SUCCESS;
 }
 
+CUptiResult cuptiPCSamplingStart(CUpti_PCSamplingStartParams *params) {
+  require_stillness(params->ctx);
+  ENABLED(it, params);
+  if (!it->awaits_start) return CUPTI_ERROR_INVALID_OPERATION;
+  it->awaits_start = false;
+  return take_counters() ? CUPTI_SUCCESS : CUPTI_ERROR_HARDWARE_BUSY;
+}
+
 CUptiResult cuptiPCSamplingDisable(CUpti_PCSamplingDisableParams *params) {
-  require(current_callback == CUPTI_CBID_RESOURCE_CONTEXT_CREATED ||
-              current_callback == CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING,
-          "PC sampling ends only where no launch can deadlock with it");
+  require_stillness(params->ctx);
   ENABLED(it, params);
   if (it->overflow) hand_over(it, it->overflow, UINT64_MAX);
   forget(it);
@@ -231,12 +259,15 @@ CUptiResult cuptiPCSamplingSetConfigurationAttribute(CUpti_PCSamplingConfigurati
         break;
       case ATTRIBUTE(SAMPLING_DATA_BUFFER): it->overflow = value.samplingDataBufferData.samplingDataBuffer; break;
       case ATTRIBUTE(HARDWARE_BUFFER_SIZE): break;
+      case ATTRIBUTE(ENABLE_START_STOP_CONTROL):
+        it->awaits_start = value.enableStartStopControlData.enableStartStopControl;
+        break;
 #if CUDA_VERSION >= 12040
       case ATTRIBUTE(WORKER_THREAD_PERIODIC_SLEEP_SPAN):
         it->sleep_ms = value.workerThreadPeriodicSleepSpanData.workerThreadPeriodicSleepSpan;
         break;
 #endif
-      default: require(false, "the attribute is simulated; a stop would deadlock with a launch");
+      default: require(false, "the attribute is simulated");
     }
   }
   return CUPTI_SUCCESS;

@@ -81,6 +81,7 @@ extern _Atomic uint32_t next_correlation_id;
 extern _Atomic bool has_context;
 // Threads that are past their entry callbacks and have not reached their exit callbacks.
 extern _Atomic int threads_in_driver;
+extern _Atomic int captures;
 extern _Thread_local bool thread_has_called_cuda;
 // Set during resource and buffer callbacks, from which a flush is forbidden.
 extern _Thread_local bool flush_forbidden;
@@ -100,10 +101,15 @@ extern _Atomic bool times_in_host_memory;
 void on_operation(const sim_call *call, const sim_operation *operation);
 void on_replayed(const sim_graph *executable, uint64_t end);
 void on_devices_ready(void);
+bool tracing_kernels(void);
 void disable_all_kinds(void);
 _Noreturn void hang(void);
 // Does not return if CUPTI has deadlocked.
 void before_driver_work(const sim_call *call);
+
+// pc_functions.c
+// CUPTI learns of a function at its first use, if it `can` then, or never. Returns whether it has.
+bool pc_use_function(const char *name, bool can);
 
 // pc_sampling.c
 bool pc_is_enabled(void);

@@ -89,9 +89,26 @@ EXPORT CUresult cuMemFree(CUdeviceptr memory) {
   return CUDA_SUCCESS;
 }
 
+// An event is the time at which it is passed.
 EXPORT CUresult cuEventCreate(CUevent *event, unsigned flags) {
-  *event = allocate(1);
+  *event = allocate(sizeof(uint64_t));
   return CUDA_SUCCESS;
+}
+
+EXPORT CUresult cuCtxRecordEvent(CUcontext context, CUevent event) {
+  uint64_t *passed_at = (uint64_t *)event;
+  *passed_at = 0;
+  for (uint32_t id = 0; id < SIM_STREAMS; id++) {
+    stream_state *stream = stream_of((sim_route){.device = ((sim_context *)context)->device, .stream = id});
+    require(!stream->capture, "an event of the whole context invalidates no capture");
+    if (stream->busy_until > *passed_at) *passed_at = stream->busy_until;
+  }
+  return sticky_error;
+}
+
+EXPORT CUresult cuEventQuery(CUevent event) {
+  if (sticky_error) return sticky_error;
+  return *(uint64_t *)event <= now_ns() ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
 }
 
 EXPORT CUresult cuEventDestroy(CUevent event) {
