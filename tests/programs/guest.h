@@ -102,10 +102,22 @@ static void beside_a_launching_thread(void) {
   pthread_join(other, NULL);
 }
 
+static void between_pc_windows(int habits) {
+  while (poll(&(struct pollfd){STDIN_FILENO, POLLIN, 0}, 1, 1) <= 0) finish_kernels("before", 1);
+  CHECK(getchar() == '\n');
+  REPEAT(20) session(habits & ~FINALIZES), usleep(5000);
+  session(habits);
+  printf("%d kernels\n", kernels), fflush(stdout);
+  launch_until_dismissed("after");
+}
+
+static void staying_among_windows(void) { between_pc_windows(SUBSCRIBES); }
+static void finalizing_among_windows(void) { between_pc_windows(SUBSCRIBES | FINALIZES); }
 static void silent(void) { visit_twice(0); }
 static void subscribing(void) { visit_twice(SUBSCRIBES); }
 static void with_own_clock(void) { visit_twice(SUBSCRIBES | OWN_CLOCK); }
 static void finalizing(void) { visit_twice(SUBSCRIBES | OWN_CLOCK | FINALIZES); }
 
 SCENARIOS({"silent", silent}, {"subscribing", subscribing}, {"own-clock", with_own_clock},
-          {"finalizing", finalizing}, {"beside", beside_a_launching_thread})
+          {"finalizing", finalizing}, {"beside", beside_a_launching_thread},
+          {"staying-among-windows", staying_among_windows}, {"finalizing-among-windows", finalizing_among_windows})

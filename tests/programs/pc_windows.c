@@ -46,8 +46,11 @@ static void late_kernel(void) {
 
 static void late_graph(void) {
   steady();
-  sim_graph *graph = sim_graph_instantiate(captured("late", (sim_route){0}));
-  PHASE sim_graph_launch(graph, (sim_route){0}), sim_synchronize();
+  sim_graph *graphs[] = {captured("late", (sim_route){0}), captured("later", (sim_route){0})};
+  for (size_t i = 0; i < LENGTH(graphs); i++) {
+    sim_graph *executable = sim_graph_instantiate(graphs[i]);
+    PHASE sim_graph_launch(executable, (sim_route){0}), sim_synchronize();
+  }
 }
 
 static atomic_bool is_over;
@@ -83,6 +86,7 @@ static void persistent_kernel(void) {
 }
 
 static void long_capture(void) {
+  kernel("first");
   sim_begin_capture((sim_route){.stream = 1});
   work_past_the_first_window();
   puts("captured"), fflush(stdout);
@@ -100,6 +104,12 @@ static void counters_come_and_go(void) {
   PHASE step();
 }
 
-SCENARIOS({"steady", steady}, {"late_kernel", late_kernel}, {"late_graph", late_graph}, {"threads", threads},
+static void resets(void) {
+  steady();
+  sim_reset_device(0);
+  steady();
+}
+
+SCENARIOS({"resets", resets}, {"steady", steady}, {"late_kernel", late_kernel}, {"late_graph", late_graph}, {"threads", threads},
           {"persistent_kernel", persistent_kernel}, {"long_capture", long_capture},
           {"counters_come_and_go", counters_come_and_go})

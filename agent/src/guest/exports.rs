@@ -57,7 +57,7 @@ macro_rules! stand_ins {
                     };
                     let shared = guarded(|| {
                         let ($cuda, $real) = (host().filter(|it| TARGETS.ours(it) == Some(target))?, real);
-                        Some($body)
+                        Some(crate::pc::outside_switches(|| $body))
                     });
                     shared.unwrap_or_else(|| {
                         guest::note_direct_use(TARGETS.name());

@@ -103,6 +103,7 @@ fn subscribe(cuda: &Cuda, callback: Callback, data: usize) -> Result<Subscriber,
 fn unsubscribe(cuda: &Cuda) -> u32 {
     enable_all_domains(cuda, false);
     GUEST.lock().subscription = None;
+    crate::pc::lose_sight();
     cuda.subscription
         .callbacks
         .reassert_ours(&cuda.subscription.cupti);

@@ -96,7 +96,7 @@ impl SampledContext {
                     state.overflow = Some(enabled.overflow);
                     self.is_enabled.store(true, SeqCst);
                 }
-                Err(refusal) => sampler.refusals.report(&refusal, Some(self.gpu.device)),
+                Err(refusal) => self.report(&refusal, sampler),
             }
         }
     }
@@ -156,6 +156,13 @@ impl SampledContext {
         }
     }
 
+    fn report(&self, refusal: &Refusal, sampler: &PcSampler) {
+        if matches!(refusal, Refusal::Broken(_)) {
+            super::lose_sight();
+        }
+        sampler.refusals.report(refusal, Some(self.gpu.device));
+    }
+
     fn release_tracing(&self, sampler: &PcSampler) {
         if self.is_enabled.swap(false, SeqCst) {
             sampler.cuda.subscription.unpin();
@@ -169,8 +176,7 @@ impl SampledContext {
             // SAFETY: the buffer was made for this context's reasons.
             if let Err(error) = unsafe { sampler.api.read(self.handle, &mut state.incoming) } {
                 self.has_failed.store(true, SeqCst);
-                let device = Some(self.gpu.device);
-                return sampler.refusals.report(&Refusal::of_read(error), device);
+                return self.report(&Refusal::of_read(error), sampler);
             }
             self.gather(&state.incoming, sampler);
             if state.incoming.totals().count == 0 || began.elapsed() > MAX_READ_TIME {

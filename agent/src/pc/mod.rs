@@ -157,11 +157,20 @@ pub unsafe fn around_callback(id: u32, data: &ApiData, rest: impl FnOnce()) {
 }
 
 /// Keeps `work` apart from the opening and closing of windows.
-pub fn outside_switches(work: impl FnOnce()) {
-    match get().and_then(|it| it.windows.as_ref()) {
+pub fn outside_switches<T>(work: impl FnOnce() -> T) -> T {
+    match windows() {
         Some(windows) => windows.outside_switches(work),
         None => work(),
     }
+}
+
+/// Call it when driver callbacks may be missed.
+pub fn lose_sight() {
+    windows().inspect(|windows| windows.lose_sight());
+}
+
+fn windows() -> Option<&'static Windows> {
+    get()?.windows.as_ref()
 }
 
 /// Returns whether the callback is one that only PC sampling asks for.

@@ -17,6 +17,8 @@ const WINDOWS_PER_SECOND: f64 = 8.0;
 /// operations for each one wanted, tracing hardly ever stops, and a thinner sample saves nothing.
 const MAX_OVERRUN: f64 = 4.0;
 const RATE_MEMORY_SECONDS: f64 = 1.0;
+/// A longer rest buys no more tracing than one of this length.
+const MAX_REST_SECONDS: f64 = 1.0;
 const RATIO_MEMORY_SECONDS: f64 = 5.0;
 /// What new sites may cost beyond the windows, as a part of the budget. So may heavy ones.
 const SITE_SHARE: f64 = 0.5;
@@ -29,6 +31,7 @@ pub struct Controller {
     seed: u64,
     /// Eager launches and graph launches a second.
     launch_rates: [f64; 2],
+    idle_seconds: f64,
     recent: Recent,
     ledger: Ledger,
 }
@@ -56,6 +59,7 @@ impl Controller {
             window_operations: None,
             seed,
             launch_rates: [0.0; 2],
+            idle_seconds: 0.0,
             recent: Recent::default(),
             ledger: Ledger::new(),
         }
@@ -89,12 +93,19 @@ impl Controller {
 
     /// `launches` are the eager and graph launches of the last `seconds`.
     pub fn adjust(&mut self, sampler: &Sampler, launches: [u64; 2], seconds: f64, can_pause: bool) {
-        let kept = (-seconds / RATE_MEMORY_SECONDS).exp();
-        for (rate, count) in self.launch_rates.iter_mut().zip(launches) {
-            *rate = kept * *rate + (1.0 - kept) * count as f64 / seconds;
-        }
         let is_idle = launches == [0; 2];
-        // A plan that followed the rates down would trace the start of each burst in full.
+        self.idle_seconds = if is_idle {
+            self.idle_seconds + seconds
+        } else {
+            0.0
+        };
+        // A plan that followed an idle program down would trace the start of each burst in full.
+        if self.idle_seconds <= MAX_REST_SECONDS {
+            let kept = (-seconds / RATE_MEMORY_SECONDS).exp();
+            for (rate, count) in self.launch_rates.iter_mut().zip(launches) {
+                *rate = kept * *rate + (1.0 - kept) * count as f64 / seconds;
+            }
+        }
         if let Some(plan) = sampler.plan().filter(|_| !is_idle) {
             let (level, block_bits) = self.shape_after(plan, can_pause);
             if (level, block_bits) != (plan.level, plan.block_bits) {

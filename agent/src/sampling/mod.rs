@@ -28,7 +28,7 @@ const MAX_LEVEL: u8 = 15;
 const LEVEL_BITS: u32 = 4;
 const WINDOW_BITS: u32 = 7;
 /// What tracing costs the program for a graph node, or for a launch in a tight loop.
-pub const SECONDS_PER_OPERATION: f64 = 1.5e-6;
+const SECONDS_PER_OPERATION: f64 = 1.5e-6;
 /// What opening and closing a window costs it.
 const SECONDS_PER_WINDOW: f64 = 40e-6;
 
@@ -220,7 +220,7 @@ fn settle(now: u8, ideal: f64, most: u8) -> u8 {
 
 /// The share of its time that a program pays for having all its eager launches traced. They cost
 /// more when other work lies between them: under PyTorch up to 4 µs each, and 15% in all.
-fn cost_of_eager_launches(per_second: f64) -> f64 {
+pub fn cost_of_eager_launches(per_second: f64) -> f64 {
     (per_second * 4e-6)
         .min(0.15)
         .max(per_second * SECONDS_PER_OPERATION)

@@ -1,7 +1,7 @@
 //! Notices when CUPTI goes silent, or gives no times, while launches go on.
 
 use crate::cuda::{self, Cuda};
-use crate::{anomaly, guest, log};
+use crate::{anomaly, guest, log, pc};
 
 const PERIOD_SECONDS: f64 = 3.0;
 /// Fewer than this prove nothing: it is several sampling windows.
@@ -61,7 +61,7 @@ impl Health {
         anomaly::SILENT_PERIOD.count();
         // Unless preloaded we cannot see another profiler, and would spoil its trace.
         let remedy = if guest::can_see_guests() {
-            cuda.subscription.restart(&cuda.buffers);
+            pc::outside_switches(|| cuda.subscription.restart(&cuda.buffers));
             "tracing is being enabled afresh; if this goes on, try a newer CUPTI"
         } else {
             "another profiler may have taken it over; load Warplight with LD_PRELOAD to share it"

@@ -103,7 +103,7 @@ impl Worker {
         {
             // An eager window closes without a flush, which would only delay it.
             if !subscription.awaits_graph_records() {
-                subscription.try_pause(buffers);
+                pc::outside_switches(|| subscription.try_pause(buffers));
                 if self.last_flush.elapsed() < TICK {
                     return;
                 }

@@ -1,7 +1,7 @@
 //! In sample mode, windows open and close. The simulated CUPTI aborts at a switch that is not safe.
 
 use super::{items, places, samples, with_pc_sampling};
-use crate::harness::{Cuda, Launch, Outcome, Running};
+use crate::harness::{Cuda, Launch, Loading, Outcome, Running, compile};
 
 const OPENED: &str = "a window of PC sampling opened";
 const CLOSED: &str = "a window of PC sampling closed";
@@ -91,15 +91,17 @@ fn a_kernel_that_first_runs_between_windows_is_named_in_the_next() {
 }
 
 #[test]
-fn a_graph_of_new_kernels_gets_a_window_at_once() {
+fn each_graph_of_new_kernels_gets_a_window_at_once() {
     // The next window on the schedule is minutes away.
     let launch = windowed("late_graph").env("WARPLIGHT_BUDGET", "0.01");
     let mut running = launch.start();
     wait_for(&mut running, CLOSED, 1);
-    running.answer();
-    wait_for(&mut running, CLOSED, 1);
+    for _ in 0..2 {
+        running.answer();
+        wait_for(&mut running, CLOSED, 1);
+    }
     let outcome = finish(running);
-    assert!(samples_of(&outcome, "late") > 0);
+    assert!(samples_of(&outcome, "late") > 0 && samples_of(&outcome, "later") > 0);
     assert_eq!(samples(&outcome, &[])["undescribed_samples"], 0);
 }
 
@@ -122,6 +124,7 @@ fn a_window_stays_open_behind_a_kernel_that_never_ends() {
         outcome.status.success() && !outcome.stderr.contains(CLOSED),
         "{outcome:?}"
     );
+    assert!(!outcome.stderr.contains("in vain"), "{outcome:?}");
     assert_eq!(samples_of(&outcome, "gather(unsigned int*)"), 3000 * 2000);
 }
 
@@ -159,4 +162,53 @@ fn without_a_listener_there_is_only_the_first_window() {
         "{outcome:?}"
     );
     assert_eq!(pauses(&outcome), 1);
+}
+
+#[test]
+fn a_context_that_replaces_one_between_windows_gets_its_own() {
+    let mut running = windowed("resets").env("WARPLIGHT_BUDGET", "0.01").start();
+    wait_for(&mut running, CLOSED, 1);
+    running.answer();
+    wait_for(&mut running, CLOSED, 1);
+    assert_eq!(finish(running).stderr.matches("is on for GPU 0").count(), 2);
+}
+
+/// No callback tells of the capture then, so a fence would invalidate it.
+#[test]
+fn no_switch_is_tried_after_cupti_has_shut_down() {
+    let outcome = windowed("long_capture")
+        .env("SIM_COUNTERS_TAKEN_LATE", "1")
+        .run();
+    assert!(outcome.status.success(), "{outcome:?}");
+    assert!(outcome.stderr.contains("tracing may have ended too"));
+}
+
+#[test]
+fn another_profiler_sees_all_and_windows_go_on_unless_it_unsubscribes() {
+    let program = compile::cupti_program("guest_linked", Cuda::V13_0);
+    for (habit, goes_on) in [("staying", true), ("finalizing", false)] {
+        let mut running = Launch::executable(&program)
+            .arg(format!("{habit}-among-windows"))
+            .cuda(Cuda::V13_0)
+            .loading(Loading::Preload)
+            .env("WARPLIGHT_PC_SAMPLING", "1")
+            .env("WARPLIGHT_MODE", "sample")
+            .env("WARPLIGHT_LOG", "info")
+            .env("WARPLIGHT_BUDGET", "100")
+            .env("WARPLIGHT_PC_WINDOW_SECONDS", "0.01")
+            .env("SIM_PC_SWITCH_NS", "20000000")
+            .start();
+        wait_for(&mut running, CLOSED, 2);
+        running.answer();
+        running.wait_for_line("2100 kernels");
+        let switches = |it: &Running| it.printed("stderr").matches("a window of").count();
+        let before = switches(&running);
+        if goes_on {
+            wait_for(&mut running, OPENED, 2);
+        } else {
+            std::thread::sleep(std::time::Duration::from_secs(3));
+            assert_eq!(switches(&running), before);
+        }
+        assert!(running.finish().status.success());
+    }
 }

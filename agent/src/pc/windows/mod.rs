@@ -21,13 +21,12 @@ use std::cell::Cell;
 use std::ffi::CStr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use std::time::{Duration, Instant};
 
 use cupti_sys::callback::ApiData;
 use cupti_sys::driver_api::ApiKind;
 use cupti_sys::pc_sampling::calls::{KNOWN_IDS, Role, error, role_by_name, role_of};
-use parking_lot::Mutex;
 
 pub use fence::{Fence, FenceApi};
 pub use schedule::Switch;
@@ -37,7 +36,7 @@ use super::PcSampler;
 use super::context::SampledContext;
 use crate::cuda;
 use crate::settings::{Mode, Settings};
-use barrier::{Barrier, POLL_PERIOD};
+use barrier::{Barrier, CallBarrier, POLL_PERIOD};
 use functions::{Functions, Key};
 use schedule::Terms;
 
@@ -47,41 +46,44 @@ const MAX_OPENING_WAIT: Duration = Duration::from_secs(2);
 thread_local! {
     /// Whether this thread is in a function's first launch, and so holds a pin on tracing.
     static HOLDS_PIN: Cell<bool> = const { Cell::new(false) };
+    /// Whether this thread's capture has been counted among the new graphs.
+    static HAS_CAPTURED_NEW_CODE: Cell<bool> = const { Cell::new(false) };
 }
 
 pub struct Windows {
     terms: Terms,
-    budget: f64,
     fences: FenceApi,
-    barrier: Barrier,
+    barrier: CallBarrier,
     functions: Functions,
-    /// Captures and destructions of contexts that are under way. None begins while it is locked.
-    delicate: Mutex<u32>,
+    /// Captures and destructions of contexts that are under way, which a fence must not meet.
+    delicate: Barrier,
     launches: AtomicU64,
     /// Modules loaded, and functions launched for the first time.
     novelties: AtomicU64,
-    /// Whether the next graph may hold a function that CUPTI does not know.
-    has_new_code: AtomicBool,
+    /// How many of the next graphs may hold a function that CUPTI does not know.
+    new_graphs: AtomicU32,
     is_asked_for: AtomicBool,
+    has_lost_sight: AtomicBool,
 }
 
 impl Windows {
     pub fn new(settings: &Settings, own: &super::Settings) -> Option<Self> {
         Some(Self {
             terms: Terms {
-                budget: (settings.mode == Mode::Sample).then_some(settings.budget),
+                budget: settings.budget,
+                is_trace_mode: settings.mode != Mode::Sample,
                 length: own.window?,
                 serial: own.serial,
             },
-            budget: settings.budget,
             fences: FenceApi::find()?,
-            barrier: Barrier::default(),
+            barrier: CallBarrier::default(),
             functions: Functions::new()?,
-            delicate: Mutex::new(0),
+            delicate: Barrier::default(),
             launches: AtomicU64::new(0),
             novelties: AtomicU64::new(0),
-            has_new_code: AtomicBool::new(false),
+            new_graphs: AtomicU32::new(0),
             is_asked_for: AtomicBool::new(false),
+            has_lost_sight: AtomicBool::new(false),
         })
     }
 
@@ -95,7 +97,10 @@ impl Windows {
         }
         self.barrier.enter();
         match (role, ApiKind::by_id(id)) {
-            (Some(Role::BeginsCapture | Role::DestroysContext), _) => *self.delicate.lock() += 1,
+            (Some(Role::BeginsCapture | Role::DestroysContext), _) => {
+                HAS_CAPTURED_NEW_CODE.set(false);
+                self.delicate.enter();
+            }
             (Some(Role::Instantiates), _) => self.before_instantiation(sampler),
             (_, Some(kind)) if kind.runs_kernels() => {
                 self.launches.fetch_add(1, Relaxed);
@@ -125,8 +130,7 @@ impl Windows {
             Some(Role::Instantiates) | None => false,
         };
         if has_ended {
-            let mut delicate = self.delicate.lock();
-            *delicate = delicate.saturating_sub(1);
+            self.delicate.leave();
         }
         if ApiKind::by_id(id) == Some(ApiKind::KernelLaunch) && HOLDS_PIN.replace(false) {
             sampler.cuda.subscription.unpin();
@@ -134,16 +138,22 @@ impl Windows {
         self.barrier.leave();
     }
 
-    /// For our own threads, whose calls to CUPTI may also take the driver's lock.
-    pub fn outside_switches(&self, work: impl FnOnce()) {
+    /// For calls to CUPTI, which may also take the driver's lock.
+    pub fn outside_switches<T>(&self, work: impl FnOnce() -> T) -> T {
         self.barrier.enter();
-        work();
+        let outcome = work();
         self.barrier.leave();
+        outcome
+    }
+
+    /// We may have missed callbacks, and cannot know any more when a switch is safe.
+    pub fn lose_sight(&self) {
+        self.has_lost_sight.store(true, SeqCst);
     }
 
     pub fn note_load(&self) {
         self.novelties.fetch_add(1, Relaxed);
-        self.has_new_code.store(true, SeqCst);
+        self.new_graphs.fetch_max(1, SeqCst);
     }
 
     pub fn note_unload(&self) {
@@ -155,49 +165,61 @@ impl Windows {
     }
 
     fn before_launch(&self, sampler: &PcSampler, function: Key) {
-        let subscription = &sampler.cuda.subscription;
         if self.functions.contains(function) || HOLDS_PIN.get() {
             return;
         }
+        let subscription = &sampler.cuda.subscription;
         // Another profiler's tracing does as well as ours.
-        HOLDS_PIN.set(!subscription.is_lent() && subscription.pin().is_some());
+        let is_needed = !subscription.is_lent() && !sampler.contexts.lock().is_empty();
+        HOLDS_PIN.set(is_needed && subscription.pin().is_some());
         self.functions.insert(function);
         self.novelties.fetch_add(1, Relaxed);
-        if *self.delicate.lock() > 0 {
-            self.has_new_code.store(true, SeqCst);
+        if !self.delicate.is_empty() && !HAS_CAPTURED_NEW_CODE.replace(true) {
+            self.new_graphs.fetch_add(1, SeqCst);
         }
     }
 
     fn before_instantiation(&self, sampler: &PcSampler) {
-        if !self.has_new_code.swap(false, SeqCst) {
+        if self.new_graphs.load(SeqCst) == 0 {
             return;
         }
         self.novelties.fetch_add(1, Relaxed);
-        let contexts = sampler.contexts.lock().clone();
-        if !contexts.iter().any(|it| it.needs(Switch::Open)) {
-            return;
+        let is_closed = sampler
+            .contexts
+            .lock()
+            .iter()
+            .any(|it| it.needs(Switch::Open));
+        if is_closed {
+            self.barrier.leave();
+            self.ask_for_window(sampler);
+            self.barrier.enter();
         }
-        self.barrier.leave();
+        let _ = (self.new_graphs).fetch_update(SeqCst, SeqCst, |count| count.checked_sub(1));
+    }
+
+    fn ask_for_window(&self, sampler: &PcSampler) {
         self.is_asked_for.store(true, SeqCst);
         sampler.reader.get().inspect(|reader| reader.unpark());
         let began = Instant::now();
-        while self.is_asked_for() && began.elapsed() < MAX_OPENING_WAIT {
+        while self.is_asked_for() {
+            if began.elapsed() > MAX_OPENING_WAIT {
+                return self.is_asked_for.store(false, SeqCst);
+            }
             std::thread::sleep(POLL_PERIOD);
         }
-        self.is_asked_for.store(false, SeqCst);
-        self.barrier.enter();
     }
 
     /// Returns whether all were placed.
     fn place_fences(&self, contexts: &[Arc<SampledContext>]) -> bool {
-        let delicate = self.delicate.lock();
-        // SAFETY: while that is locked at 0, no context is destroyed and no stream is captured.
-        *delicate == 0 && (contexts.iter()).all(|it| unsafe { it.place_fence(&self.fences) })
+        let hold = self.delicate.close();
+        // SAFETY: while the hold lasts, no context is destroyed and no stream is captured.
+        let place = |context: &Arc<SampledContext>| unsafe { context.place_fence(&self.fences) };
+        hold.is_everyone_out() && contexts.iter().all(place)
     }
 
     /// `None` if that cannot be known now.
     fn are_fences_passed(&self, contexts: &[Arc<SampledContext>]) -> Option<bool> {
-        let _delicate = Some(self.delicate.lock()).filter(|it| **it == 0)?;
+        let _hold = Some(self.delicate.close()).filter(|it| it.is_everyone_out())?;
         contexts.iter().try_fold(true, |so_far, context| {
             // SAFETY: as in `place_fences`.
             Some(so_far && unsafe { context.is_fence_passed(&self.fences) }?)

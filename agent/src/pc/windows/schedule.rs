@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::sampling::SECONDS_PER_OPERATION;
+use crate::sampling::cost_of_eager_launches;
 
 /// A window in which code is loaded stays open until none has been for this long.
 const SETTLING_TIME: Duration = Duration::from_secs(2);
@@ -10,6 +10,12 @@ const MAX_SETTLING_WINDOW: Duration = Duration::from_secs(30);
 /// A program that has launched nothing for this long has nothing to sample.
 const IDLE_TIME: Duration = Duration::from_secs(2);
 const MAX_PERIOD_SECONDS: f64 = 4096.0;
+/// Graphs with new code get this many windows at once, and then as many as the budget pays for.
+const MAX_REQUESTS: f64 = 16.0;
+/// About what such a window costs, with its settling time.
+const REQUEST_SECONDS: f64 = 0.6;
+/// About what a window that stays open costs a launch-bound program.
+const COST_WHILE_OPEN: f64 = 0.15;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Switch {
@@ -19,8 +25,10 @@ pub enum Switch {
 
 #[derive(Clone, Copy)]
 pub struct Terms {
-    /// A share of the program's time. `None` in trace mode, which samples while anyone listens.
-    pub budget: Option<f64>,
+    /// A share of the program's time.
+    pub budget: f64,
+    /// That mode samples for as long as anyone listens.
+    pub is_trace_mode: bool,
     pub length: Duration,
     pub serial: bool,
 }
@@ -46,6 +54,8 @@ pub struct Schedule {
     window: Window,
     /// `None` if the next window may open at once.
     due: Option<Instant>,
+    /// How many more windows may be asked for, and as of when.
+    requests: (f64, Instant),
 }
 
 #[derive(Default)]
@@ -59,7 +69,7 @@ struct Window {
 }
 
 impl Schedule {
-    pub fn new(terms: Terms) -> Self {
+    pub fn new(terms: Terms, now: Instant) -> Self {
         Self {
             terms,
             before: Facts::default(),
@@ -67,12 +77,13 @@ impl Schedule {
             last_novelty: None,
             window: Window::default(),
             due: None,
+            requests: (MAX_REQUESTS, now),
         }
     }
 
     pub fn wish(&mut self, facts: Facts, now: Instant) -> Option<Switch> {
         self.observe(facts, now);
-        let samples_throughout = self.terms.budget.is_none() && facts.is_listened_to;
+        let samples_throughout = self.terms.is_trace_mode && facts.is_listened_to;
         if facts.is_asked_for || samples_throughout {
             return facts.any_closed.then_some(Switch::Open);
         }
@@ -82,6 +93,24 @@ impl Schedule {
         let is_busy = self.last_launch.is_some_and(|it| now - it < IDLE_TIME);
         let is_due = self.due.is_none_or(|due| now >= due);
         (facts.any_closed && facts.is_listened_to && is_busy && is_due).then_some(Switch::Open)
+    }
+
+    /// Whether a graph may have the window that it asks for.
+    pub fn grants_request(&mut self, now: Instant) -> bool {
+        let (left, since) = self.requests;
+        let earned = (now - since).as_secs_f64() * self.terms.budget / REQUEST_SECONDS;
+        let left = (left + earned).min(MAX_REQUESTS);
+        self.requests = (if left >= 1.0 { left - 1.0 } else { left }, now);
+        left >= 1.0
+    }
+
+    /// How long to wait after a switch that `held` the program in vain.
+    pub fn pause_after_failure(&self, switch: Switch, held: Duration) -> Duration {
+        held.div_f64(match switch {
+            Switch::Open => self.terms.budget,
+            Switch::Close if self.terms.serial => 1.0,
+            Switch::Close => self.terms.budget.max(COST_WHILE_OPEN),
+        })
     }
 
     /// The program was `held` for it.
@@ -100,21 +129,20 @@ impl Schedule {
         let lasted = window
             .first_launch
             .map_or(0.0, |it| (now - it).as_secs_f64());
-        let tracing = window.traced_operations as f64 * SECONDS_PER_OPERATION;
+        let pace = window.traced_operations as f64 / lasted.max(length);
         // The next window is of the usual length, however long this one was.
         let inside = match self.terms.serial {
             true => length,
-            false => tracing * length / lasted.max(length),
+            false => length * cost_of_eager_launches(pace),
         };
         let cost = (window.held + held).as_secs_f64() + inside;
-        let affordable = cost / self.terms.budget.unwrap_or(1.0);
+        let affordable = cost / self.terms.budget;
         // Ranks that wait for each other should pause together, so windows open when the time of
         // day is a multiple of a power of two.
         let period = affordable.clamp(2.0 * length, MAX_PERIOD_SECONDS.max(2.0 * length));
         let period = period.log2().ceil().exp2();
         let wait = (unix_seconds / period + 0.5).ceil() * period - unix_seconds;
-        self.due = window
-            .was_listened_to
+        self.due = (window.was_listened_to && !self.terms.is_trace_mode)
             .then(|| now + Duration::from_secs_f64(wait));
         Duration::from_secs_f64(period)
     }
@@ -128,6 +156,8 @@ impl Schedule {
             self.last_novelty = Some(now);
         }
         if !facts.any_open {
+            // Its context may have been destroyed.
+            self.window = Window::default();
             return;
         }
         let window = &mut self.window;
@@ -154,7 +184,8 @@ mod tests {
 
     const TICK: Duration = Duration::from_millis(50);
     const TERMS: Terms = Terms {
-        budget: Some(0.01),
+        budget: 0.01,
+        is_trace_mode: false,
         length: Duration::from_millis(500),
         serial: false,
     };
@@ -162,7 +193,8 @@ mod tests {
     /// The seconds at which each window opened and closed, in 400 s from `start`. Each switch
     /// holds the program for 150 ms. `change` gets the seconds so far.
     fn windows(terms: Terms, start: f64, change: impl Fn(f64, &mut Facts)) -> Vec<[f64; 2]> {
-        let (mut schedule, epoch) = (Schedule::new(terms), Instant::now());
+        let epoch = Instant::now();
+        let mut schedule = Schedule::new(terms, epoch);
         let (mut facts, mut windows) = (Facts::default(), vec![[start, f64::MAX]]);
         for elapsed in (0..8000).map(|tick| TICK * tick) {
             let (now, time) = (epoch + elapsed, start + elapsed.as_secs_f64());
@@ -229,9 +261,23 @@ mod tests {
     }
 
     #[test]
+    fn graphs_get_a_few_windows_at_once_and_then_what_the_budget_pays_for() {
+        let ask = |now, facts: &mut Facts| {
+            facts.is_asked_for = now == 10.0;
+            facts.novelties += u64::from(facts.is_asked_for);
+        };
+        assert_eq!(windows(TERMS, 0.0, ask)[1], [10.0, 12.0]);
+        let epoch = Instant::now();
+        let mut schedule = Schedule::new(TERMS, epoch);
+        let each_five_seconds = (0..130).map(|it| epoch + Duration::from_secs(5 * it));
+        let granted = each_five_seconds.filter(|&now| schedule.grants_request(now));
+        assert_eq!(granted.count(), 16 + 10);
+    }
+
+    #[test]
     fn trace_mode_samples_for_as_long_as_anyone_listens() {
         let terms = Terms {
-            budget: None,
+            is_trace_mode: true,
             ..TERMS
         };
         let visit = |now, facts: &mut Facts| facts.is_listened_to = (10.0..200.0).contains(&now);

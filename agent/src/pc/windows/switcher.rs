@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
 use super::Windows;
-use super::barrier::{Barrier, POLL_PERIOD};
+use super::barrier::{CallBarrier, POLL_PERIOD};
 use super::schedule::{Facts, Schedule, Switch};
 use crate::pc::PcSampler;
 use crate::pc::context::SampledContext;
@@ -16,6 +16,8 @@ use crate::{log, os};
 /// The longest that the program is held while its calls and its GPU work come to an end.
 const MAX_DRAIN: Duration = Duration::from_secs(1);
 const MAX_RETRY_DOUBLINGS: u32 = 4;
+/// Callbacks can go missing between the end of another profiler's tracing and its unsubscribing.
+const GUEST_EXIT_TIME: Duration = Duration::from_secs(2);
 /// A switch that has been put off for this long is reported.
 const OVERDUE: Duration = Duration::from_secs(30);
 
@@ -27,6 +29,9 @@ pub struct Switcher<'a> {
     trial: Option<Instant>,
     failures: u32,
     not_before: Instant,
+    guest_is_gone_at: Instant,
+    /// A thread waits for a window, and may have it.
+    is_granted: bool,
     wished_since: Option<Instant>,
     has_closed: bool,
     has_complained: bool,
@@ -36,14 +41,16 @@ type Contexts = [Arc<SampledContext>];
 
 impl<'a> Switcher<'a> {
     pub fn new(sampler: &'a PcSampler, windows: &'a Windows) -> Self {
-        Barrier::exempt_this_thread();
+        CallBarrier::exempt_this_thread();
         Self {
             sampler,
             windows,
-            schedule: Schedule::new(windows.terms),
+            schedule: Schedule::new(windows.terms, Instant::now()),
             trial: None,
             failures: 0,
             not_before: Instant::now(),
+            guest_is_gone_at: Instant::now(),
+            is_granted: false,
             wished_since: None,
             has_closed: false,
             has_complained: false,
@@ -51,23 +58,29 @@ impl<'a> Switcher<'a> {
     }
 
     pub fn turn(&mut self, contexts: &Contexts) {
-        let (now, facts) = (Instant::now(), self.facts(contexts));
-        let wish = self.schedule.wish(facts, now).filter(|_| self.may_switch());
+        let (now, is_asked_for) = (Instant::now(), self.windows.is_asked_for());
+        if self.sampler.cuda.subscription.is_lent() {
+            self.guest_is_gone_at = now + GUEST_EXIT_TIME;
+        }
+        self.is_granted = is_asked_for && (self.is_granted || self.schedule.grants_request(now));
+        let wish = self.schedule.wish(self.facts(contexts), now);
         self.note_delay(wish.is_some());
-        match wish.filter(|_| now >= self.not_before) {
+        let is_time = self.is_granted || now >= self.not_before;
+        match wish.filter(|_| is_time && self.may_switch()) {
             Some(switch) => {
                 let concerned = contexts.iter().filter(|it| it.needs(switch));
                 let concerned = Vec::from_iter(concerned.cloned());
                 if self.passes_trial(&concerned) {
                     self.attempt(switch, &concerned);
-                } else if self.trial.is_none_or(|it| it.elapsed() < MAX_DRAIN) {
+                } else if self.is_granted && self.trial.is_none_or(|it| it.elapsed() < MAX_DRAIN) {
                     // Whoever asked may still get the window.
                     return;
                 }
             }
             None => self.trial = None,
         }
-        if facts.is_asked_for {
+        if is_asked_for {
+            self.is_granted = false;
             self.windows.is_asked_for.store(false, SeqCst);
         }
     }
@@ -77,7 +90,7 @@ impl<'a> Switcher<'a> {
             any_open: contexts.iter().any(|it| it.needs(Switch::Close)),
             any_closed: contexts.iter().any(|it| it.needs(Switch::Open)),
             is_listened_to: self.sampler.for_recording.is_some() || pc_usdt::wants_samples(),
-            is_asked_for: self.windows.is_asked_for.load(SeqCst),
+            is_asked_for: self.is_granted,
             launches: self.windows.launches.load(SeqCst),
             novelties: self.windows.novelties.load(SeqCst),
             traced_operations: self.sampler.cuda.traced_operations.load(SeqCst),
@@ -87,7 +100,9 @@ impl<'a> Switcher<'a> {
     fn may_switch(&self) -> bool {
         let subscription = &self.sampler.cuda.subscription;
         let is_running = Session::current().is_some_and(|it| !it.worker.is_finishing());
-        is_running && !subscription.is_broken() && !subscription.is_lent()
+        let is_ours = !subscription.is_lent() && Instant::now() >= self.guest_is_gone_at;
+        let sees_calls = !subscription.is_broken() && !self.windows.has_lost_sight.load(SeqCst);
+        is_running && is_ours && sees_calls
     }
 
     /// Sees whether the GPU's queue runs dry in time, while the program goes on. One that never
@@ -122,9 +137,12 @@ impl<'a> Switcher<'a> {
             self.wished_since = None;
             return self.note(switch, held);
         }
-        // A failure is paid for as a window is, and each one in a row more dearly.
-        let budget = self.windows.budget;
-        self.not_before = now + held.div_f64(budget) * (1 << self.failures);
+        log::info(&format!(
+            "PC sampling held the program for {} ms in vain",
+            held.as_millis()
+        ));
+        let pause = self.schedule.pause_after_failure(switch, held);
+        self.not_before = now + pause * (1 << self.failures);
         self.failures = (self.failures + 1).min(MAX_RETRY_DOUBLINGS);
     }
 
@@ -161,7 +179,7 @@ impl<'a> Switcher<'a> {
             period.as_secs_f64()
         ));
         if !std::mem::replace(&mut self.has_closed, true) {
-            log::notice("PC samples are taken in windows, so a kernel that ran only between them has none; WARPLIGHT_PC_WINDOW_SECONDS=0 samples throughout".into());
+            log::notice("PC samples are taken in windows, which are longer while code is loaded, so compare counts only within a kernel, and expect none for one that ran between windows; WARPLIGHT_PC_WINDOW_SECONDS=0 samples throughout".into());
         }
     }
 
@@ -171,7 +189,7 @@ impl<'a> Switcher<'a> {
             && !std::mem::replace(&mut self.has_complained, true)
         {
             log::notice(format!(
-                "PC sampling has waited {OVERDUE:?} to start or stop, which needs free counters, no graph capture, and GPU work that ends within {MAX_DRAIN:?}"
+                "PC sampling has waited {OVERDUE:?} to start or stop, which needs free counters, no graph capture, GPU work that ends within {MAX_DRAIN:?}, and no other profiler that traces or has unsubscribed"
             ));
         }
     }

@@ -141,7 +141,8 @@ fn a_burst_after_a_long_rest_is_not_traced_in_full() {
         run.sleep(RUN_NS);
         run.cost_seconds - before
     };
-    let in_full = cost_of_burst(40);
+    // The first tick, of 40 steps, is traced in full.
+    let in_full = 5.0 * cost_of_burst(40);
     cost_of_burst(2000);
-    assert!(cost_of_burst(40) < in_full / 4.0);
+    assert!(cost_of_burst(200) < in_full / 6.0);
 }
