@@ -11,7 +11,7 @@ from pathlib import Path
 import machine
 from toolchain import PROGRAMS, Failure, Source, Toolchain
 from worker import Worker
-from workloads import Program
+from workloads import Program, Workload
 
 LOOPS = Source(Path(__file__).resolve().with_name("loops.cu"))
 EMPTY_CLIENT = Source(LOOPS.path.with_name("empty_client.c"))
@@ -30,8 +30,6 @@ NAMES = (
 # Warplight's modes, and the empty client that does the same duty.
 BASELINES = {"trace": "empty", "sample": "empty-paused", "standby": "empty-standby"}
 RECORDING = "recording"
-# The operations in a window at the default budget.
-DEFAULT_WINDOW = 833
 
 
 @dataclass(frozen=True)
@@ -49,10 +47,10 @@ class Contender:
     adapts: bool = False
 
     def start(
-        self, program: Program, toolchain: Toolchain, folder: Path, rivals: int
+        self, workload: Workload, toolchain: Toolchain, folder: Path, rivals: int
     ) -> Worker:
-        """`rivals` processes take turns, this one included."""
-        if program is Program.LOOPS:
+        """`rivals` processes take turns at its first workload, this one included."""
+        if workload.program is Program.LOOPS:
             command = [str(toolchain.binary(LOOPS))]
         else:
             command = [sys.executable, str(PROGRAMS / "model_turns.py"), *self.flags]
@@ -61,8 +59,8 @@ class Contender:
             env["WARPLIGHT_OUTPUT"] = str(folder / RECORDING)
         if self.adapts:
             # The budget is a share of wall time, and a process runs only during its turns.
-            env["WARPLIGHT_BUDGET"] = str(max(0.01, 1 / rivals))
-            env["WARPLIGHT_WINDOW"] = str(DEFAULT_WINDOW)
+            env["WARPLIGHT_BUDGET"] = str(max(0.01, workload.budget_factor / rivals))
+            env["WARPLIGHT_WINDOW"] = str(workload.window_operations)
         if self.nsys:
             profile = machine.nsys_profile(self.nsys, folder / "nsys")
             command = [*profile, f"--session-new={session_name(folder)}", *command]
@@ -143,6 +141,8 @@ def built_in(name: str, options: argparse.Namespace, toolchain: Toolchain) -> Co
         env["WARPLIGHT_MODE"] = name
     if name == "pc":
         env |= {"WARPLIGHT_MODE": "sample", "WARPLIGHT_PC_SAMPLING": "1"}
+        # Windows are too far apart for turns: see pc_windows.py.
+        env["WARPLIGHT_PC_WINDOW_SECONDS"] = "0"
         # Only one process can have the GPU's counters.
         only = (Program.MODEL,)
         return Contender(name, env, library="libcupti", programs=only, single=True)

@@ -21,6 +21,7 @@ class Series:
     # From the first process's recording.
     recorded_operations: int | None = None
     recorded_bytes: int | None = None
+    coverage: float | None = None
 
     def times(self) -> list[float]:
         return [statistics.mean(processes) for processes in self.rounds]
@@ -74,6 +75,10 @@ def bytes_per_operation(series: Series) -> str:
     if not (series.recorded_bytes and series.recorded_operations):
         return ""
     return f"{series.recorded_bytes / series.recorded_operations:.1f}"
+
+
+def share_recorded(series: Series) -> str:
+    return f"{series.coverage:.1%}" if series.coverage else ""
 
 
 def records_per_second(series: Series) -> str:
@@ -140,6 +145,7 @@ def markdown(results: Results) -> str:
             (f"{name}: records a second", of(name, records_per_second))
             for name in ("empty", "trace")
         ),
+        ("sample: operations recorded", of("sample", share_recorded)),
         ("trace: bytes an operation on disk", of("trace", bytes_per_operation)),
         *(
             (f"{a} less {b}: resident MiB", between(a, b, added_memory))

@@ -114,7 +114,7 @@ class Tournament:
             program = group[0].program
             label = group[0].name if contender.adapts else program.value
             home = folder / f"{contender.name}-{label}-{copy}"
-            worker = contender.start(program, tools, home, rivals[group[0]])
+            worker = contender.start(group[0], tools, home, rivals[group[0]])
             self.players.append(Player(contender, group, copy, worker))
         deadline = time.monotonic() + START_SECONDS
         for player in self.players:
@@ -257,6 +257,7 @@ class Tournament:
             recorded = count(report.under(workload.name))
             series = self.results.series[workload.name][player.contender.name]
             series.recorded_operations = recorded
+            series.coverage = report.summary["total"].get("coverage")
             ran = steps * (workload.operations_per_step or 0)
             if not report.estimated and (recorded == 0 or ran not in (0, recorded)):
                 self.problem(

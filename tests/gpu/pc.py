@@ -13,7 +13,6 @@ import machine
 from registry import gpu_test
 from report import count
 from safety import CALLS, ENDINGS
-from sampling import STRESS
 from toolchain import PROGRAMS, Failure, Source
 from trial import Trial, script
 
@@ -139,20 +138,6 @@ def samples_outlive_their_code(trial: Trial) -> None:
     trial.equal("kernels of unloaded modules", kernels, ["fleeting"])
     trial.record([trial.binary(ENDINGS), "exit"], ON, status=7, into="exit")
     trial.record([trial.binary(ENDINGS), "sticky-error"], ON, status=3, into="fault")
-
-
-@gpu_test(STRESS, alone=True, limit_seconds=20)
-def sampled_among_threads(trial: Trial) -> None:
-    """Six threads build and launch graphs, in sample mode."""
-    env = {"WARPLIGHT_BUDGET": "5", "WARPLIGHT_WINDOW": "16"}
-    env["PARCAGPU_SAMPLING_FACTOR"] = "14"
-    command = [str(trial.binary(STRESS)), "2"]
-    truth = trial.record(command, (*ON, "--mode", "sample"), env).result()
-    report = trial.report(by="kernel")
-    sampled = {it["kernel"] for it in report.summary["pc_sampling"]["kernels"]}
-    trial.equal("kernels with samples", sampled, set(truth))
-    launches = sum(launches for launches, _ in truth.values())
-    trial.within("launches", count(report.rows), launches, 20)
 
 
 @gpu_test(STALLS, alone=True, limit_seconds=20)

@@ -16,7 +16,7 @@ from registry import TESTS, Test
 from toolchain import REPOSITORY, Failure, Toolchain
 from trial import Trial
 
-GROUPS = ("tracing", "attribution", "sampling", "comparison", "safety", "pc")
+GROUPS = ("tracing", "attribution", "sampling", "comparison", "safety", "pc", "windows")
 LARGEST_KEPT_FILE = 2 << 20
 
 
@@ -56,6 +56,7 @@ def parse_options() -> argparse.Namespace:
     add("--warplight", default="warplight", help="default: the one on PATH")
     add("--nsys", default="nsys", help="default: the one on PATH")
     add("--ncu", default="ncu", help="default: the one on PATH")
+    add("--bpftrace", default="bpftrace", help="default: the one on PATH")
     add(
         "--cupti",
         type=Path,

@@ -1,7 +1,9 @@
 """Sample mode's estimates agree with the truth, and its switching harms nothing."""
 
+import math
 import re
 import time
+from pathlib import Path
 
 from registry import gpu_test
 from report import Row, count, counts_by_name, times_by_name, total_ns
@@ -13,14 +15,40 @@ TIGHT_LOOP = Source(PROGRAMS / "tight_loop.cu")
 STRESS = Source(PROGRAMS / "stress.cu")
 # A trace is exact, so it may be shorter than the sampled run, and is scaled by the steps.
 LONGEST_TRACE_SECONDS = 5
-WARM_UP_STEPS = 2
+TURN_SECONDS = 0.25
 
 
-def run_both_modes(trial: Trial, workload: str, steps: dict[str, int]) -> None:
+def run_for(trial: Trial, worker: Worker, workload: str, seconds: float) -> int:
+    """Returns the number of steps."""
+    done, steps, end = 0, 1, time.monotonic() + seconds
+    while time.monotonic() < end:
+        worker.request(workload, 0, steps)
+        step_ns = worker.answer(trial.seconds_left()) / steps
+        done += steps
+        steps = math.ceil(TURN_SECONDS * 1e9 / step_ns)
+    return done
+
+
+def bytes_in(folder: Path) -> int:
+    return sum(path.stat().st_size for path in folder.iterdir())
+
+
+def run_sampled(trial: Trial, worker: Worker, workload: str) -> int:
+    """Notes how fast the recording grows, once the sampler has found its rate."""
+    seconds = trial.options.seconds
+    steps = run_for(trial, worker, workload, seconds / 3)
+    began, size = time.monotonic(), bytes_in(trial.folder / "sample")
+    steps += run_for(trial, worker, workload, seconds * 2 / 3)
+    growth = bytes_in(trial.folder / "sample") - size
+    trial.note(f"{growth / (time.monotonic() - began) / 1000:.1f} kB a second")
+    return steps
+
+
+def run_both_modes(trial: Trial, workload: str) -> dict[str, int]:
     """Starts both processes at once, to save time, and gives each the GPU to itself."""
     workers = {}
     try:
-        for mode in steps:
+        for mode in ("sample", "trace"):
             record = [
                 trial.warplight,
                 "record",
@@ -33,12 +61,16 @@ def run_both_modes(trial: Trial, workload: str, steps: dict[str, int]) -> None:
             workers[mode] = Worker(command, {}, trial.folder / f"{mode}-process")
         for worker in workers.values():
             worker.await_start(time.monotonic() + trial.seconds_left())
-        for mode, worker in workers.items():
-            worker.request(workload, WARM_UP_STEPS, steps[mode] - WARM_UP_STEPS)
-            step_ns = worker.answer(trial.seconds_left()) / (
-                steps[mode] - WARM_UP_STEPS
-            )
-            trial.log.append(f"{mode}: {steps[mode]} steps of {step_ns / 1000:.0f} µs")
+        # The first step may take seconds, to load code and choose kernels.
+        for worker in workers.values():
+            worker.request(workload, 0, 1)
+            worker.answer(trial.seconds_left())
+        trace_seconds = min(trial.options.seconds, LONGEST_TRACE_SECONDS)
+        steps = {
+            "sample": 1 + run_sampled(trial, workers["sample"], workload),
+            "trace": 1 + run_for(trial, workers["trace"], workload, trace_seconds),
+        }
+        trial.log.append(f"steps: {steps}")
         for worker in workers.values():
             worker.release()
         for mode, worker in workers.items():
@@ -49,6 +81,7 @@ def run_both_modes(trial: Trial, workload: str, steps: dict[str, int]) -> None:
         for worker in workers.values():
             worker.finish(0)
             trial.log.append(worker.output())
+    return steps
 
 
 def shares(rows: list[Row]) -> dict[str, float]:
@@ -56,14 +89,8 @@ def shares(rows: list[Row]) -> dict[str, float]:
     return {name: 100 * ns / whole for name, ns in times_by_name(rows).items()}
 
 
-def check_against_trace(trial: Trial, workload: str, step_seconds: float) -> None:
-    seconds = {"sample": trial.options.seconds}
-    seconds["trace"] = min(seconds["sample"], LONGEST_TRACE_SECONDS)
-    steps = {
-        mode: WARM_UP_STEPS + 1 + int(s / step_seconds) for mode, s in seconds.items()
-    }
-    run_both_modes(trial, workload, steps)
-
+def check_against_trace(trial: Trial, workload: str) -> None:
+    steps = run_both_modes(trial, workload)
     traced = trial.complete_report("trace").under(workload)
     report = trial.report("sample")
     sampled = report.under(workload)
@@ -85,21 +112,22 @@ def check_against_trace(trial: Trial, workload: str, step_seconds: float) -> Non
     trial.note(
         f"total {error:+.1f}%, count {count_error:+.1f}%, shares {max(gaps.values()):.2f}"
     )
+    trial.note(f"coverage {report.summary['total']['coverage']:.1%}")
 
 
 @gpu_test(alone=True, limit_seconds=50)
 def sampled_eager_decode(trial: Trial) -> None:
-    check_against_trace(trial, "eager-decode", 0.003)
+    check_against_trace(trial, "eager-decode")
 
 
 @gpu_test(alone=True, limit_seconds=50)
 def sampled_graph_decode(trial: Trial) -> None:
-    check_against_trace(trial, "graph-decode", 0.00047)
+    check_against_trace(trial, "graph-decode")
 
 
 @gpu_test(alone=True, limit_seconds=50)
 def sampled_training(trial: Trial) -> None:
-    check_against_trace(trial, "training", 0.03)
+    check_against_trace(trial, "training")
 
 
 @gpu_test(STRESS, alone=True, each_cupti=True, limit_seconds=15)

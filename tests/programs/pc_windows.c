@@ -35,12 +35,13 @@ static void steady(void) {
   PHASE step();
 }
 
-// Sites that come and go use up the ration for new ones, so the sampler would not trace this one.
+// Kernels that run once use up the ration for new sites, so the sampler would not trace this one.
 static void late_kernel(void) {
   steady();
   char name[16];
-  for (int i = 0; i < 3000; i++) RANGE((sprintf(name, "%d", i), name)) sim_kernel("filler", 1);
-  REPEAT(20) step();
+  for (int i = 0; i < 2000; i++) sprintf(name, "once%d", i), kernel(name), usleep(100);
+  compute("late", (sim_route){0});
+  sim_graph_instantiate(captured("asks_for_a_window", (sim_route){0}));
   PHASE compute("late", (sim_route){0}), step();
 }
 

@@ -80,11 +80,11 @@ fn sampling_never_stops_if_so_asked_or_where_tracing_cannot_pause() {
 
 #[test]
 fn a_kernel_that_first_runs_between_windows_is_named_in_the_next() {
-    let launch = windowed("late_kernel").env("WARPLIGHT_BUDGET", "1");
+    let launch = windowed("late_kernel").env("WARPLIGHT_BUDGET", "0.01");
     let mut running = launch.start();
     wait_for(&mut running, CLOSED, 1);
     running.answer();
-    wait_for(&mut running, CLOSED, 2);
+    wait_for(&mut running, CLOSED, 1);
     let outcome = finish(running);
     assert!(samples_of(&outcome, "late") > 0);
     assert_eq!(samples(&outcome, &[])["undescribed_samples"], 0);
