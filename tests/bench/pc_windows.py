@@ -37,6 +37,7 @@ class Duel:
         self.core = core
         self.steps = workload.steps(TURN_MS)
         self.deadline = time.monotonic() + LONGEST_SECONDS
+        self.ours, self.base = Series(), Series()
 
     def turn(self, worker: Worker, untimed: int = 1) -> float:
         """Returns the nanoseconds of a step."""
@@ -58,28 +59,43 @@ class Duel:
             times.append(self.turn(self.sampled, untimed=0))
         return times
 
-    def row(self) -> str:
-        self.run_through_window()
-        ours, base = Series(), Series()
+    def run_to_window(self) -> None:
+        self.deadline = time.monotonic() + LONGEST_SECONDS
         while not self.is_open():
-            ours.rounds.append([self.turn(self.sampled)])
-            base.rounds.append([self.turn(worker) for worker in self.others])
-        inside = self.run_through_window()
-        del ours.rounds[-SPOILED_ROUNDS:], base.rounds[-SPOILED_ROUNDS:]
+            self.ours.rounds.append([self.turn(self.sampled)])
+            self.base.rounds.append([self.turn(worker) for worker in self.others])
+        del self.ours.rounds[-SPOILED_ROUNDS:], self.base.rounds[-SPOILED_ROUNDS:]
+
+    def row(self, seconds: float) -> str:
+        self.run_through_window()
+        earlier_windows = len(OPENED.findall(self.sampled.output()))
+        inside: list[float] = []
+        end = time.monotonic() + seconds
+        while not inside or time.monotonic() < end:
+            self.run_to_window()
+            inside += self.run_through_window()
 
         said = self.sampled.output()
-        opening_ms = int(OPENED.findall(said)[-1])
-        closing_ms, period = map(float, CLOSED.findall(said)[-1])
-        usual = statistics.mean(ours.times())
-        lost_ms = opening_ms + sum(ns - usual for ns in inside) * self.steps / 1e6
-        share = lost_ms / 1000 / period
-        whole = usual / statistics.mean(base.times()) / (1 - share)
-        totals = [sum(times) for times in zip(*base.rounds, strict=True)]
+        openings = [int(ms) for ms in OPENED.findall(said)[earlier_windows:]]
+        closings = CLOSED.findall(said)[-len(openings) :]
+        closing_ms = statistics.mean(int(ms) for ms, _ in closings)
+        period = statistics.mean(float(period) for _, period in closings)
+        usual = statistics.mean(self.ours.times())
+        extra_ms = sum(ns - usual for ns in inside) * self.steps / 1e6
+        lost_ms = (sum(openings) + extra_ms) / len(openings)
+        between = usual / statistics.mean(self.base.times())
+        totals = [sum(times) for times in zip(*self.base.rounds, strict=True)]
         spread = statistics.stdev(totals) / statistics.mean(totals)
-        return (
-            f"| {self.workload.name} | {ratio(ours, base, spread)} | {opening_ms} ms "
-            f"| {closing_ms:.0f} ms | {lost_ms:.0f} ms in {period:g} s | {whole:.3f} |"
-        )
+        cells = [
+            self.workload.name,
+            ratio(self.ours, self.base, spread),
+            str(len(openings)),
+            f"{statistics.mean(openings):.0f} ms",
+            f"{closing_ms:.0f} ms",
+            f"{lost_ms:.0f} ms in {period:.0f} s",
+            f"{between / (1 - lost_ms / 1000 / period):.3f}",
+        ]
+        return f"| {' | '.join(cells)} |"
 
 
 def measure(workload: Workload, options: argparse.Namespace, folder: Path) -> str:
@@ -98,7 +114,7 @@ def measure(workload: Workload, options: argparse.Namespace, folder: Path) -> st
             worker.request(workload.name, 1, 3)
         for worker in workers:
             worker.answer(WARM_UP_SECONDS)
-        return Duel(workload, workers, options.core).row()
+        return Duel(workload, workers, options.core).row(options.seconds)
     finally:
         for worker in workers:
             worker.finish(0)
@@ -112,14 +128,15 @@ def main() -> None:
     add("--warplight", default="warplight", help="default: the one on PATH")
     add("--cupti", type=Path, help="default: PyTorch's")
     add("--copies", type=int, default=3, help="processes without PC sampling (3)")
+    add("--seconds", type=float, default=60, help="ends with the next window (60)")
     Toolchain.add_options(parser)
     options = parser.parse_args()
     if options.copies < 2:
         parser.error("--copies must be at least 2")
     options.core = reserve_core()
     print(machine.describe_gpu())
-    print("| | Between windows | Opening | Closing | Lost to a window | In all |")
-    print("|---|---|---|---|---|---|")
+    print("| | Between | Windows | Opening | Closing | Lost to each | In all |")
+    print("|---|---|---|---|---|---|---|")
     with tempfile.TemporaryDirectory(prefix="warplight-") as scratch:
         for name in options.workloads:
             print(measure(models[name], options, Path(scratch)), flush=True)

@@ -44,6 +44,7 @@ macro_rules! roles {
 
 roles! {
     Harmless {
+        cuDriverGetVersion = 2,
         cuDeviceGet = 3,
         cuDeviceGetCount = 4,
         cuDeviceGetAttribute = 9,
@@ -52,12 +53,15 @@ roles! {
         cuEventQuery = 120,
         cuEventElapsedTime = 123,
         cuStreamQuery = 125,
+        cuCtxGetLimit = 137,
         cuStreamWaitEvent = 295,
         cuCtxSetCurrent = 303,
         cuCtxGetCurrent = 304,
         cuPointerGetAttribute = 310,
         cuCtxPushCurrent_v2 = 323,
         cuCtxPopCurrent_v2 = 324,
+        cuGetErrorString = 372,
+        cuGetErrorName = 373,
         cuDevicePrimaryCtxGetState = 392,
         cuStreamWaitEvent_ptsz = 436,
         cuStreamQuery_ptsz = 439,
