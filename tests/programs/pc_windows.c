@@ -105,12 +105,18 @@ static void counters_come_and_go(void) {
   PHASE step();
 }
 
+static void long_steps(void) {
+  module = load(0, code());
+  PHASE gather(module, 0, 1300, loading), sim_synchronize();
+}
+
 static void resets(void) {
   steady();
   sim_reset_device(0);
   steady();
 }
 
-SCENARIOS({"resets", resets}, {"steady", steady}, {"late_kernel", late_kernel}, {"late_graph", late_graph}, {"threads", threads},
+SCENARIOS({"resets", resets}, {"long_steps", long_steps},
+          {"steady", steady}, {"late_kernel", late_kernel}, {"late_graph", late_graph}, {"threads", threads},
           {"persistent_kernel", persistent_kernel}, {"long_capture", long_capture},
           {"counters_come_and_go", counters_come_and_go})

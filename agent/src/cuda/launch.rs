@@ -123,7 +123,11 @@ pub fn enter<const SAMPLES: bool>(
         state.launch.abandon_call(state.slot);
     }
     if site.kind == ApiKind::Synchronize {
-        return enter_wait(state, site);
+        // Sample mode hears of waits only for the sake of PC sampling's windows.
+        if !SAMPLES {
+            enter_wait(state, site);
+        }
+        return;
     }
     if let Some(slot) = state.slot {
         slot.count_launch(site.kind == ApiKind::GraphLaunch, site.kind.runs_kernels());

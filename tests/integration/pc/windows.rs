@@ -212,3 +212,12 @@ fn another_profiler_sees_all_and_windows_go_on_unless_it_unsubscribes() {
         assert!(running.finish().status.success());
     }
 }
+
+#[test]
+fn steps_that_are_longer_than_a_hold_get_windows() {
+    let mut running = windowed("long_steps")
+        .env("WARPLIGHT_BUDGET", "100")
+        .start();
+    wait_for(&mut running, OPENED, 1);
+    finish(running);
+}

@@ -16,6 +16,7 @@ mod fence;
 mod functions;
 mod schedule;
 mod switcher;
+mod trial;
 
 use std::cell::Cell;
 use std::ffi::CStr;
@@ -217,13 +218,15 @@ impl Windows {
         hold.is_everyone_out() && contexts.iter().all(place)
     }
 
-    /// `None` if that cannot be known now.
+    /// `None` if a context has faulted, is gone, or has no fence.
     fn are_fences_passed(&self, contexts: &[Arc<SampledContext>]) -> Option<bool> {
-        let _hold = Some(self.delicate.close()).filter(|it| it.is_everyone_out())?;
-        contexts.iter().try_fold(true, |so_far, context| {
-            // SAFETY: as in `place_fences`.
-            Some(so_far && unsafe { context.is_fence_passed(&self.fences) }?)
-        })
+        let hold = self.delicate.close();
+        contexts
+            .iter()
+            .try_fold(hold.is_everyone_out(), |so_far, context| {
+                // SAFETY: as in `place_fences`. Nothing is asked unless everyone is out.
+                Some(so_far && unsafe { context.is_fence_passed(&self.fences) }?)
+            })
     }
 }
 

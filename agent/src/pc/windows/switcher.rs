@@ -7,14 +7,15 @@ use std::time::{Duration, Instant};
 use super::Windows;
 use super::barrier::{CallBarrier, POLL_PERIOD};
 use super::schedule::{Facts, Schedule, Switch};
+use super::trial::{MAX_DRAIN, Trial};
 use crate::pc::PcSampler;
 use crate::pc::context::SampledContext;
 use crate::probes::pc_usdt;
 use crate::session::Session;
 use crate::{log, os};
 
-/// The longest that the program is held while its calls and its GPU work come to an end.
-const MAX_DRAIN: Duration = Duration::from_secs(1);
+/// A thread that has asked for a window goes on without one, if the trial takes longer.
+const MAX_HURRIED_TRIAL: Duration = Duration::from_millis(300);
 const MAX_RETRY_DOUBLINGS: u32 = 4;
 /// Callbacks can go missing between the end of another profiler's tracing and its unsubscribing.
 const GUEST_EXIT_TIME: Duration = Duration::from_secs(2);
@@ -25,13 +26,13 @@ pub struct Switcher<'a> {
     sampler: &'a PcSampler,
     windows: &'a Windows,
     schedule: Schedule,
-    /// When the fences of the trial run were placed.
-    trial: Option<Instant>,
+    trial: Trial,
     failures: u32,
-    not_before: Instant,
+    /// The switch that failed last, and when it may be tried again.
+    put_off: Option<(Switch, Instant)>,
     guest_is_gone_at: Instant,
-    /// A thread waits for a window, and may have it.
-    is_granted: bool,
+    /// Set while a thread waits for a window, and may have it.
+    granted_at: Option<Instant>,
     wished_since: Option<Instant>,
     has_closed: bool,
     has_complained: bool,
@@ -46,11 +47,11 @@ impl<'a> Switcher<'a> {
             sampler,
             windows,
             schedule: Schedule::new(windows.terms, Instant::now()),
-            trial: None,
+            trial: Trial::default(),
             failures: 0,
-            not_before: Instant::now(),
+            put_off: None,
             guest_is_gone_at: Instant::now(),
-            is_granted: false,
+            granted_at: None,
             wished_since: None,
             has_closed: false,
             has_complained: false,
@@ -62,25 +63,34 @@ impl<'a> Switcher<'a> {
         if self.sampler.cuda.subscription.is_lent() {
             self.guest_is_gone_at = now + GUEST_EXIT_TIME;
         }
-        self.is_granted = is_asked_for && (self.is_granted || self.schedule.grants_request(now));
+        let grant = || self.schedule.grants_request(now).then_some(now);
+        self.granted_at = is_asked_for
+            .then(|| self.granted_at.or_else(grant))
+            .flatten();
         let wish = self.schedule.wish(self.facts(contexts), now);
         self.note_delay(wish.is_some());
-        let is_time = self.is_granted || now >= self.not_before;
-        match wish.filter(|_| is_time && self.may_switch()) {
+        let is_put_off = |switch| {
+            self.put_off
+                .is_some_and(|(it, until)| it == switch && now < until)
+        };
+        let is_time = |&switch: &Switch| self.granted_at.is_some() || !is_put_off(switch);
+        match wish.filter(is_time).filter(|_| self.may_switch()) {
             Some(switch) => {
                 let concerned = contexts.iter().filter(|it| it.needs(switch));
                 let concerned = Vec::from_iter(concerned.cloned());
-                if self.passes_trial(&concerned) {
+                if self.trial.advance(self.windows, &concerned) {
                     self.attempt(switch, &concerned);
-                } else if self.is_granted && self.trial.is_none_or(|it| it.elapsed() < MAX_DRAIN) {
-                    // Whoever asked may still get the window.
+                } else if self
+                    .granted_at
+                    .is_some_and(|it| now - it < MAX_HURRIED_TRIAL)
+                {
                     return;
                 }
             }
-            None => self.trial = None,
+            None => self.trial = Trial::default(),
         }
         if is_asked_for {
-            self.is_granted = false;
+            self.granted_at = None;
             self.windows.is_asked_for.store(false, SeqCst);
         }
     }
@@ -90,7 +100,7 @@ impl<'a> Switcher<'a> {
             any_open: contexts.iter().any(|it| it.needs(Switch::Close)),
             any_closed: contexts.iter().any(|it| it.needs(Switch::Open)),
             is_listened_to: self.sampler.for_recording.is_some() || pc_usdt::wants_samples(),
-            is_asked_for: self.is_granted,
+            is_asked_for: self.granted_at.is_some(),
             launches: self.windows.launches.load(SeqCst),
             novelties: self.windows.novelties.load(SeqCst),
             traced_operations: self.sampler.cuda.traced_operations.load(SeqCst),
@@ -105,22 +115,6 @@ impl<'a> Switcher<'a> {
         is_running && is_ours && sees_calls
     }
 
-    /// Sees whether the GPU's queue runs dry in time, while the program goes on. One that never
-    /// does, as behind a persistent kernel, is then never held.
-    fn passes_trial(&mut self, contexts: &Contexts) -> bool {
-        let placed = *match &mut self.trial {
-            Some(placed) => placed,
-            None if self.windows.place_fences(contexts) => self.trial.insert(Instant::now()),
-            None => return false,
-        };
-        let is_passed = self.windows.are_fences_passed(contexts);
-        if is_passed == Some(false) {
-            return false;
-        }
-        self.trial = None;
-        is_passed.is_some() && placed.elapsed() < MAX_DRAIN
-    }
-
     fn attempt(&mut self, switch: Switch, contexts: &Contexts) {
         let began = Instant::now();
         let is_done = self.while_all_is_still(contexts, || match switch {
@@ -133,7 +127,7 @@ impl<'a> Switcher<'a> {
         });
         let (now, held) = (Instant::now(), began.elapsed());
         if is_done && contexts.iter().any(|it| !it.needs(switch)) {
-            self.failures = 0;
+            (self.failures, self.put_off) = (0, None);
             self.wished_since = None;
             return self.note(switch, held);
         }
@@ -142,7 +136,7 @@ impl<'a> Switcher<'a> {
             held.as_millis()
         ));
         let pause = self.schedule.pause_after_failure(switch, held);
-        self.not_before = now + pause * (1 << self.failures);
+        self.put_off = Some((switch, now + pause * (1 << self.failures)));
         self.failures = (self.failures + 1).min(MAX_RETRY_DOUBLINGS);
     }
 
