@@ -85,11 +85,13 @@ def late_code(trial: Trial) -> None:
 
 @gpu_test(WINDOWS, alone=True, limit_seconds=30)
 def persistent_kernel(trial: Trial) -> None:
-    """The program is not held while a window would have to wait for ever."""
+    """The program is held once at most: if the kernel begins just as a switch does."""
     command = [str(trial.binary(WINDOWS)), "persistent"]
-    output = trial.record(command, SAMPLE_MODE, settings(20))
-    trial.note(f"longest step {output.result()} ms")
-    trial.check(output.result() < 900, "the program was held")
+    output = trial.record(command, SAMPLE_MODE, settings(100))
+    holds = output.stderr.count("in vain")
+    trial.note(f"held in vain {holds} times; longest step {output.result()} ms")
+    trial.check(holds <= 1, "the program was held again")
+    trial.check(output.result() < 500 + 1000 * holds, "a step waited too long")
     check_openings(trial, output.stderr, 1)
 
 
