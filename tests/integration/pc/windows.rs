@@ -138,7 +138,7 @@ fn a_window_closes_only_after_a_capture_has_ended() {
 
 #[test]
 fn counters_that_are_taken_between_windows_cost_only_windows() {
-    let launch = windowed("counters_come_and_go").env("WARPLIGHT_BUDGET", "0.5");
+    let launch = windowed("counters_come_and_go").env("WARPLIGHT_BUDGET", "1");
     let mut running = launch.env("SIM_COUNTERS_ERROR", "00").start();
     wait_for(&mut running, CLOSED, 1);
     running.answer();
@@ -202,11 +202,13 @@ fn another_profiler_sees_all_and_windows_go_on_unless_it_unsubscribes() {
         running.answer();
         running.wait_for_line("2100 kernels");
         let switches = |it: &Running| it.printed("stderr").matches("a window of").count();
-        let before = switches(&running);
         if goes_on {
             wait_for(&mut running, OPENED, 2);
         } else {
-            std::thread::sleep(std::time::Duration::from_secs(3));
+            // A switch from before may yet be reported, and none follows a guest within 2 s.
+            std::thread::sleep(std::time::Duration::from_secs(1));
+            let before = switches(&running);
+            std::thread::sleep(std::time::Duration::from_secs(2));
             assert_eq!(switches(&running), before);
         }
         assert!(running.finish().status.success());
