@@ -164,16 +164,38 @@ fn a_program_within_the_budget_is_counted_exactly() {
     assert_eq!((gap.total_percent, gap.share_points), (0.0, 0.0));
 }
 
-#[test]
-fn a_pause_silences_no_thread_that_is_nearly_always_launching() {
-    let launch = Launch::program("launch_loop").arg("60000");
-    let launch = launch
-        .env("WARPLIGHT_MODE", "sample")
-        .env("WARPLIGHT_WINDOW", "16");
+/// Tiny windows, among threads that are nearly always inside a traced launch.
+fn launch_without_a_break(threads: u32) -> Outcome {
+    let launch = Launch::program("launch_loop").arg((60_000 / threads).to_string());
     let outcome = launch
-        .env("SIM_TRACED_LAUNCH_NS", "20000")
+        .arg(threads.to_string())
+        .env("WARPLIGHT_MODE", "sample")
+        .env("WARPLIGHT_WINDOW", "16")
         .env("WARPLIGHT_BUDGET", "0.2")
-        .run_cleanly();
+        .env("WARPLIGHT_LOG", "info")
+        .env("SIM_TRACED_LAUNCH_NS", "20000")
+        .run();
+    assert!(outcome.status.success(), "{outcome:?}");
     let estimate: u64 = outcome.counts("kernel").values().sum();
     assert!((45_000..75_000).contains(&estimate), "{estimate}");
+    outcome
+}
+
+/// All pauses, and those on a launching thread.
+pub fn pauses(outcome: &Outcome) -> (u64, u64) {
+    let (_, rest) = outcome.stderr.split_once("tracing paused ").unwrap();
+    let mut numbers = rest.split(' ').filter_map(|word| word.parse().ok());
+    (numbers.next().unwrap(), numbers.next().unwrap())
+}
+
+#[test]
+fn a_lone_thread_ends_its_windows_itself() {
+    let (all, own) = pauses(&launch_without_a_break(1));
+    assert!(all > 10 && own > all / 2, "{own} of {all}");
+}
+
+#[test]
+fn a_pause_silences_no_thread_that_is_nearly_always_launching() {
+    let (all, _) = pauses(&launch_without_a_break(2));
+    assert!(all > 0);
 }

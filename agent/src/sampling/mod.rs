@@ -30,7 +30,7 @@ const WINDOW_BITS: u32 = 7;
 /// What tracing costs the program for a graph node, or for a launch in a tight loop.
 const SECONDS_PER_OPERATION: f64 = 1.5e-6;
 /// What opening and closing a window costs it.
-const SECONDS_PER_WINDOW: f64 = 40e-6;
+const SECONDS_PER_WINDOW: f64 = 80e-6;
 
 pub struct Sampler {
     /// A packed [`Plan`], or 0 in standby.

@@ -144,9 +144,7 @@ impl Worker {
         }) = self.cuda()
         {
             pc::outside_switches(|| {
-                // A failed flush leaves its records for the next.
-                let _ = subscription.cupti.flush(flush);
-                subscription.try_pause(buffers);
+                subscription.flush_and_try_pause(flush, buffers);
                 let dropped = subscription.cupti.take_dropped_records().unwrap_or(0);
                 let total = &self.session.dropped_operations;
                 total.fetch_add(dropped as u64, Relaxed);
@@ -195,8 +193,9 @@ impl Worker {
         }
         if let Some(cuda) = self.cuda().filter(|it| it.subscription.may_pause()) {
             log::info(&format!(
-                "tracing paused {} times",
-                cuda.subscription.pauses()
+                "tracing paused {} times, {} of them on a launching thread",
+                cuda.subscription.pauses(),
+                cuda.subscription.pauses_in_launches()
             ));
         }
         self.timeline.close_all(&mut self.frames);

@@ -2,6 +2,7 @@
 
 use super::{items, places, samples, with_pc_sampling};
 use crate::harness::{Cuda, Launch, Loading, Outcome, Running, compile};
+use crate::sampling::pauses;
 
 const OPENED: &str = "a window of PC sampling opened";
 const CLOSED: &str = "a window of PC sampling closed";
@@ -37,11 +38,6 @@ fn samples_of(outcome: &Outcome, kernel: &str) -> u64 {
     found.map_or(0, |it| it["samples"].as_u64().unwrap())
 }
 
-fn pauses(outcome: &Outcome) -> u64 {
-    let (_, rest) = outcome.stderr.split_once("tracing paused ").unwrap();
-    rest.split(' ').next().unwrap().parse().unwrap()
-}
-
 fn assert_estimates(outcome: &Outcome, kernel: &str) {
     let (estimate, (truth, _)) = (outcome.counts("kernel")[kernel], outcome.truth()[kernel]);
     assert!(
@@ -55,7 +51,7 @@ fn tracing_pauses_between_windows_and_estimates_stay_true() {
     let mut running = windowed("steady").start();
     wait_for(&mut running, CLOSED, 4);
     let outcome = finish(running);
-    assert!(pauses(&outcome) > 10, "{outcome:?}");
+    assert!(pauses(&outcome).0 > 10, "{outcome:?}");
     assert_estimates(&outcome, "filler");
     let everything = 2000 * outcome.truth()["_Z6gatherPj"].0;
     let taken = samples_of(&outcome, "gather(unsigned int*)");
@@ -161,7 +157,7 @@ fn without_a_listener_there_is_only_the_first_window() {
         outcome.status.success() && !outcome.stderr.contains(OPENED),
         "{outcome:?}"
     );
-    assert_eq!(pauses(&outcome), 1);
+    assert_eq!(pauses(&outcome).0, 1);
 }
 
 #[test]

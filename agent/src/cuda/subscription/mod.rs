@@ -3,7 +3,7 @@
 //! - Kernels, copies and memsets are always traced together. With kernels alone, CUPTI goes silent
 //!   on graphs that have copy nodes.
 //! - From 12.2 to 13.0 GA, times go to host memory: see [`Version::needs_times_in_host_memory`].
-//! - Tracing resumes inside a launch callback, in time for that launch.
+//! - Tracing resumes inside a launch callback, in time for that launch. If it can, it pauses in one too.
 //! - Before API version 130001 a pause can deadlock, so there tracing never stops.
 //! - A graph replayed during a pause overwrites the times of its records that CUPTI still holds.
 //!   So a pause waits until CUPTI has returned every buffer with a wanted graph record in it.
@@ -15,6 +15,8 @@
 //! - CUPTI is never finalised. Each attach after that leaks 76 KB or more, and waits for every
 //!   running kernel.
 //! - While another profiler traces, we do not: see [`crate::guest`].
+
+mod pause;
 
 use std::path::PathBuf;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -40,8 +42,6 @@ use crate::thread::Slot;
 const OPERATION_KINDS: [u32; 3] = [kind::CONCURRENT_KERNEL, kind::MEMCPY, kind::MEMSET];
 /// A launch waits this long for another thread's switch, then goes ahead untraced.
 const MAX_SWITCH_WAIT: Duration = Duration::from_millis(100);
-/// A pause holds launches back for this long at most, then is tried again later.
-const MAX_LAUNCH_WAIT: Duration = Duration::from_micros(300);
 /// A pin may be asked for under the driver's lock, which a change under way may be waiting for.
 const MAX_PIN_WAIT: Duration = Duration::from_secs(1);
 /// A stop that cannot be put off holds them for this long, then goes ahead.
@@ -58,6 +58,8 @@ pub struct Subscription {
     pins: AtomicU32,
     /// Held during every change.
     state: Mutex<State>,
+    /// Held while the worker flushes. CUPTI does not promise that a pause may overlap that.
+    flushing: Mutex<()>,
     gate: Gate,
     broken: AtomicBool,
     /// Another profiler has the activity API, and we must not so much as flush.
@@ -66,6 +68,7 @@ pub struct Subscription {
     last_graph_buffer: AtomicU64,
     pause_wanted: AtomicBool,
     pauses: AtomicU64,
+    pauses_in_launches: AtomicU64,
 }
 
 #[derive(Default)]
@@ -100,11 +103,13 @@ impl Subscription {
             has_pc_windows,
             pins: AtomicU32::new(never_stops.into()),
             state: Mutex::default(),
+            flushing: Mutex::default(),
             gate: Gate::default(),
             broken: AtomicBool::new(false),
             last_graph_buffer: AtomicU64::new(0),
             pause_wanted: AtomicBool::new(false),
             pauses: AtomicU64::new(0),
+            pauses_in_launches: AtomicU64::new(0),
         })
     }
 
@@ -248,77 +253,9 @@ impl Subscription {
         self.gate.is(Phase::Untraced) && !crate::guest::has_visited()
     }
 
-    /// After a wanted graph launch, and before its [`Self::end_launch`].
-    #[cold]
-    pub fn await_graph_records(&self, buffers: &Buffers) {
-        if self.may_pause {
-            self.last_graph_buffer
-                .fetch_max(buffers.latest_serial().max(1), SeqCst);
-        }
-    }
-
     #[inline]
     pub fn end_launch(&self, thread: Option<&Slot>) {
         self.gate.leave(thread);
-    }
-
-    /// Notes that launches are no longer wanted. Returns whether that is news to the worker.
-    #[inline]
-    pub fn want_pause(&self) -> bool {
-        self.may_pause
-            && self.gate.is(Phase::Traced)
-            && !self.is_pause_wanted()
-            && !self.is_pinned()
-            && !self.pause_wanted.swap(true, Relaxed)
-    }
-
-    #[inline]
-    pub fn is_pause_wanted(&self) -> bool {
-        self.pause_wanted.load(Relaxed)
-    }
-
-    /// Whether a pause is waiting for CUPTI to return buffers.
-    pub fn awaits_graph_records(&self) -> bool {
-        self.last_graph_buffer.load(SeqCst) != 0
-    }
-
-    /// Pauses if that is wanted and safe. If it is only wanted, it stays wanted.
-    pub fn try_pause(&self, buffers: &Buffers) {
-        let mut state = self.state.lock();
-        if self.is_pinned() {
-            self.pause_wanted.store(false, Relaxed);
-        }
-        if !self.is_pause_wanted() || self.is_broken() || self.is_lent() {
-            return;
-        }
-        let graphs_collected = || {
-            let last = self.last_graph_buffer.load(SeqCst);
-            buffers.oldest_held().is_none_or(|oldest| oldest > last)
-        };
-        if !graphs_collected() {
-            return;
-        }
-        let began = Instant::now();
-        let is_too_late = || !self.is_pause_wanted() || began.elapsed() > MAX_LAUNCH_WAIT;
-        if self.gate.close(is_too_late) && graphs_collected() {
-            self.disable_activity(&mut state);
-            self.pauses.fetch_add(1, Relaxed);
-        }
-        self.reopen_gate(&state);
-    }
-
-    /// Pauses after the last pin has gone, while no thread is in the driver and the GPU is idle.
-    pub fn pause_while_still(&self, buffers: &Buffers) {
-        // Tracing may have outlasted a guest, with our gate closed. A pin sets that right.
-        self.pin().inspect(|()| self.unpin());
-        if !self.is_lent() && self.want_pause() {
-            let _ = self.cupti.flush(Flush::Finished);
-            self.try_pause(buffers);
-        }
-    }
-
-    pub fn pauses(&self) -> u64 {
-        self.pauses.load(Relaxed)
     }
 
     /// Hands the activity API to another profiler. `redirect` sends it the buffer requests.
