@@ -130,16 +130,17 @@ def sampled_training(trial: Trial) -> None:
     check_against_trace(trial, "training")
 
 
-@gpu_test(STRESS, alone=True, each_cupti=True, limit_seconds=15)
-def stress(trial: Trial) -> None:
-    command = [str(trial.binary(STRESS)), str(trial.options.seconds)]
+def check_stress(trial: Trial, has_replays: bool) -> None:
+    replays = "replays" if has_replays else "no-replays"
+    command = [str(trial.binary(STRESS)), str(trial.options.seconds), replays]
     # Tiny windows, so that tracing starts and stops as often as it can.
     env = {"WARPLIGHT_BUDGET": "5", "WARPLIGHT_WINDOW": "16", "WARPLIGHT_LOG": "info"}
     output = trial.record(command, ["--mode", "sample"], env)
     truth = output.result()
-    if paused := re.search(r"tracing paused (\d+) times", output.stderr):
+    if paused := re.search(r"paused (\d+) times, (\d+) of .*", output.stderr):
         trial.note(paused[0])
-        trial.check(int(paused[1]) >= trial.options.seconds * 10, "too few pauses")
+        tested = int(paused[1 if has_replays else 2])
+        trial.check(tested >= trial.options.seconds * 10, "too few pauses")
     report = trial.report(by="kernel")
     counts = counts_by_name(report.rows)
     trial.equal("kernels", sorted(counts), sorted(truth))
@@ -155,6 +156,17 @@ def stress(trial: Trial) -> None:
         longest = row.fields["max_ns"] or 0
         trial.check(longest <= spin_ns + 1_000_000, f"one {row.name} took {longest} ns")
         trial.note(f"{row.name} {error:+.1f}%, {extra:+.0f} ns")
+
+
+@gpu_test(STRESS, alone=True, each_cupti=True, limit_seconds=15)
+def stress(trial: Trial) -> None:
+    check_stress(trial, has_replays=True)
+
+
+@gpu_test(STRESS, alone=True, each_cupti=True, limit_seconds=15)
+def stress_without_replays(trial: Trial) -> None:
+    """With no graph records to wait for, the launching threads pause, even inside a capture."""
+    check_stress(trial, has_replays=False)
 
 
 @gpu_test(TIGHT_LOOP, alone=True, limit_seconds=40)
