@@ -115,6 +115,17 @@ def exit_while_launching(trial: Trial) -> None:
     trial.note(f"{end(trial, 'exit', 7).seconds:.1f} s, bare {bare.seconds:.1f} s")
 
 
+@gpu_test(ENDINGS, each_cupti=True, limit_seconds=60)
+def exit_between_windows(trial: Trial) -> None:
+    """The threads go on opening and closing tiny windows while CUPTI shuts down."""
+    command = [str(trial.binary(ENDINGS)), "exit"]
+    env = {"WARPLIGHT_BUDGET": "5", "WARPLIGHT_WINDOW": "16"}
+    for run in range(3):
+        trial.record(command, ["--mode", "sample"], env, 7, into=f"run{run}")
+        finished = count(trial.report(f"run{run}").under("finished"))
+        trial.equal("kernels that finished before the exit", finished, 100)
+
+
 @gpu_test(ENDINGS, alone=True, limit_seconds=25)
 def killed_during_kernel(trial: Trial) -> None:
     status = end(trial, "kill", None).status

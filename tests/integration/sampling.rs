@@ -175,7 +175,9 @@ fn launch_without_a_break(threads: u32) -> Outcome {
         .env("WARPLIGHT_LOG", "info")
         .env("SIM_TRACED_LAUNCH_NS", "20000")
         .run();
-    assert!(outcome.status.success(), "{outcome:?}");
+    // Which CUPTI it uses, and how often it paused.
+    let said = outcome.stderr.lines().count();
+    assert!(outcome.status.success() && said == 2, "{outcome:?}");
     let estimate: u64 = outcome.counts("kernel").values().sum();
     assert!((45_000..75_000).contains(&estimate), "{estimate}");
     outcome

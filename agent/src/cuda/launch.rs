@@ -163,7 +163,7 @@ fn enter_unwanted(cuda: &Cuda, state: &mut ThreadState, site: CallSite) {
         return;
     }
     rarely();
-    if cuda.subscription.want_pause() && !cuda.subscription.pause_before_launch(&cuda.buffers) {
+    if cuda.subscription.note_unwanted_launch(&cuda.buffers) {
         state.session.worker.wake();
     }
     if cuda.subscription.begin_unwanted_launch(state.slot) {

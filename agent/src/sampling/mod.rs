@@ -31,6 +31,8 @@ const WINDOW_BITS: u32 = 7;
 const SECONDS_PER_OPERATION: f64 = 1.5e-6;
 /// What opening and closing a window costs it.
 const SECONDS_PER_WINDOW: f64 = 80e-6;
+/// Tracing outlasts a window by as long, so that windows in quick succession cost one switch.
+pub const LINGER_NS: u64 = (SECONDS_PER_WINDOW * 1e9) as u64;
 
 pub struct Sampler {
     /// A packed [`Plan`], or 0 in standby.

@@ -67,6 +67,8 @@ pub struct Subscription {
     /// No wanted graph record is in a buffer with a later serial number than this. 0 if none.
     last_graph_buffer: AtomicU64,
     pause_wanted: AtomicBool,
+    /// When a launching thread should try the pause that is wanted.
+    pause_due_ns: AtomicU64,
     pauses: AtomicU64,
     pauses_in_launches: AtomicU64,
 }
@@ -108,6 +110,7 @@ impl Subscription {
             broken: AtomicBool::new(false),
             last_graph_buffer: AtomicU64::new(0),
             pause_wanted: AtomicBool::new(false),
+            pause_due_ns: AtomicU64::new(pause::LEFT_TO_WORKER),
             pauses: AtomicU64::new(0),
             pauses_in_launches: AtomicU64::new(0),
         })
@@ -336,7 +339,9 @@ impl Subscription {
 
     fn enable_activity(&self, state: &mut State) -> Result<(), CallError> {
         if !state.activity_enabled {
-            self.enable_kinds()?;
+            // CUPTI may trace a launch that begins now, and the next pause has to know of it.
+            self.gate.set(Phase::Changing);
+            (self.enable_kinds()).inspect_err(|_| self.reopen_gate(state))?;
             state.activity_enabled = true;
         }
         self.reopen_gate(state);

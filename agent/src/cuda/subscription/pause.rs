@@ -11,9 +11,13 @@ use cupti_sys::Flush;
 use super::{State, Subscription};
 use crate::cuda::Buffers;
 use crate::cuda::gate::Phase;
+use crate::os;
+use crate::sampling::LINGER_NS;
+use crate::session::Session;
 
 /// The worker holds launches back for this long at most, then tries again later.
 const MAX_LAUNCH_WAIT: Duration = Duration::from_micros(300);
+pub(super) const LEFT_TO_WORKER: u64 = u64::MAX;
 
 impl Subscription {
     /// After a wanted graph launch, and before its [`Self::end_launch`].
@@ -45,13 +49,39 @@ impl Subscription {
         self.pause_wanted.load(Relaxed)
     }
 
-    /// For a thread that is about to launch, and so waits for nothing. Returns whether it paused.
+    /// Call it ahead of each unwanted launch while tracing is on. Returns whether the worker has to
+    /// end the window.
+    #[inline]
+    pub fn note_unwanted_launch(&self, buffers: &Buffers) -> bool {
+        let is_first = self.want_pause();
+        self.is_pause_wanted() && self.pause_when_due(is_first, buffers)
+    }
+
     #[cold]
     #[inline(never)]
-    pub fn pause_before_launch(&self, buffers: &Buffers) -> bool {
-        let paused = !self.awaits_graph_records()
-            && (self.flushing.try_lock().zip(self.state.try_lock()))
-                .is_some_and(|(_flushing, mut state)| self.pause(&mut state, buffers, || true));
+    fn pause_when_due(&self, is_first: bool, buffers: &Buffers) -> bool {
+        let due_ns = &self.pause_due_ns;
+        if is_first {
+            due_ns.store(os::now_ns() + LINGER_NS, Relaxed);
+        }
+        let is_due =
+            |due| due != LEFT_TO_WORKER && (self.awaits_graph_records() || os::now_ns() >= due);
+        let claim = |due| is_due(due).then_some(LEFT_TO_WORKER);
+        due_ns.fetch_update(Relaxed, Relaxed, claim).is_ok() && !self.pause_before_launch(buffers)
+    }
+
+    /// Waits for nothing. Returns whether it paused.
+    fn pause_before_launch(&self, buffers: &Buffers) -> bool {
+        // CUPTI's own exit handlers run after ours.
+        let is_running = Session::current().is_some_and(|it| !it.worker.is_finishing());
+        if !is_running || self.awaits_graph_records() {
+            return false;
+        }
+        let (Some(_flushing), Some(mut state)) = (self.flushing.try_lock(), self.state.try_lock())
+        else {
+            return false;
+        };
+        let paused = self.pause(&mut state, buffers, || true);
         self.pauses_in_launches.fetch_add(paused.into(), Relaxed);
         paused
     }

@@ -5,15 +5,15 @@ use std::collections::VecDeque;
 use super::error_bound::ErrorBound;
 use super::model::Sampling;
 use crate::sampling::{
-    Controller, LastDraw, SECONDS_PER_OPERATION, SECONDS_PER_WINDOW, Sample, Sampler, Site,
-    cost_of_eager_launches, scramble,
+    Controller, LINGER_NS, LastDraw, SECONDS_PER_OPERATION, SECONDS_PER_WINDOW, Sample, Sampler,
+    Site, cost_of_eager_launches, scramble,
 };
 use crate::tables::paths::PathId;
 
 pub const KERNELS: usize = 4;
 const LAUNCH_NS: u64 = 3500;
 const TICK_NS: u64 = 100_000_000;
-/// How long the worker takes to close a window once it may.
+/// How long the worker takes to close a window once its graphs have ended.
 const PAUSE_DELAY_NS: u64 = 200_000;
 
 #[derive(Clone, Copy)]
@@ -118,7 +118,7 @@ impl Run {
                 self.graphs_end = self.gpu_idle_at;
             }
         } else if self.tracing_until == u64::MAX {
-            self.tracing_until = self.graphs_end.max(self.now_ns) + PAUSE_DELAY_NS;
+            self.tracing_until = (self.graphs_end + PAUSE_DELAY_NS).max(self.now_ns + LINGER_NS);
         }
         if self.now_ns <= self.tracing_until || !self.conditions.can_pause {
             self.cost_seconds += match nodes {
